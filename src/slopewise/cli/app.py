@@ -1,0 +1,74 @@
+"""The `slopewise` command: its subcommands, and how a run ends."""
+
+import os
+import signal
+import sys
+import warnings
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from slopewise import __version__
+from slopewise.errors import SlopewiseError
+
+COMMANDS = ("fit", "predict", "correlate", "explain", "select", "report", "minimize")
+EXAMPLES = """\b
+Examples:
+  slopewise fit "mass ~ flipper + species" penguins.csv --save model.json
+  slopewise predict model.json new.csv -o predictions.csv
+  slopewise explain "mass ~ ." penguins.csv
+  slopewise minimize "x^2/2 - 2x" --start -4 --rate 1.5 --tol 0.01
+"""
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"slopewise {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Linear regression and gradient descent: exact, fast and plainly explained."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # Users' text appears in usage errors, and must not be read as markup.
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(epilog=EXAMPLES)(_root)
+    for name in COMMANDS:
+        if find_spec(f"slopewise.cli.{name}"):
+            module = import_module(f"slopewise.cli.{name}")
+            app.command(name, epilog=module.EXAMPLES)(module.command)
+    return app
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    # An exception, unlike the default action, unwinds through the code that removes temporary files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        try:
+            build_app()()
+        finally:
+            sys.stdout.flush()
+    except SlopewiseError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

@@ -1,0 +1,1 @@
+"""Minimisers, which know nothing of tables."""

@@ -1,0 +1,1 @@
+"""Terms, levels and transforms, which turn a block of columns into numbers."""

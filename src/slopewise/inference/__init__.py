@@ -1,0 +1,1 @@
+"""Estimates, covariance, tests, prediction and diagnostics."""

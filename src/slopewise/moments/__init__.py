@@ -1,0 +1,1 @@
+"""Accumulate, merge and factor cross-products. The only package with precision tricks."""

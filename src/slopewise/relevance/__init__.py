@@ -1,0 +1,1 @@
+"""Correlation, verdicts, redundant sets, subset search and penalised paths."""

@@ -1,0 +1,1 @@
+"""Files, frames and arrays. Each maps a function over its blocks of rows."""

@@ -1,0 +1,1 @@
+"""One recursive-descent parser for formulas and objectives."""
