@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import functools
 from abc import ABC, abstractmethod
@@ -119,6 +120,12 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027 (most sources hold nothing)
         pass
+
+    def borrowed(self) -> Self:
+        """This source in a form that its borrower cannot close."""
+        twin = copy.copy(self)
+        vars(twin)["close"] = lambda: None
+        return twin
 
     def __enter__(self) -> Self:
         return self

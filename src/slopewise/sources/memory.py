@@ -1,0 +1,148 @@
+"""Tables that are already in memory, read as views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from slopewise.errors import SlopewiseError, counted, quoted
+from slopewise.sources.base import Block, Column, Kind, Labels, Request, Source, Table
+from slopewise.sources.convert import as_labels, as_numbers
+from slopewise.sources.names import Header
+from slopewise.sources.parallel import ordered_map
+from slopewise.sources.progress import tracking
+from slopewise.sources.tables import make_table
+from slopewise.sources.vectors import Vector, is_a, vector_of
+
+T = TypeVar("T")
+
+ONE_BLOCK_CELLS = 2**19
+MOST_BLOCK_ROWS = 2**19
+MOST_BLOCK_CELLS = 2**23
+
+
+def block_rows(rows: int, columns: int) -> int:
+    """Rows per block. It depends on the shape alone, so that no answer depends on the threads."""
+    cells = rows * max(columns, 1)
+    if cells <= ONE_BLOCK_CELLS:
+        return max(rows, 1)
+    blocks = max(-(-rows // MOST_BLOCK_ROWS), -(-cells // MOST_BLOCK_CELLS))
+    multiple = 4 if cells <= 8 * ONE_BLOCK_CELLS else 8  # Equal shares for 2, 4 or 8 threads.
+    return -(-rows // (blocks + -blocks % multiple))
+
+
+class MemorySource(Source):
+    in_memory = True
+    rows: int
+
+    def __init__(
+        self, names: Sequence[str], values_at: Callable[[int], Any], rows: int, pandas_index: Any = None
+    ) -> None:
+        self.rows, self.width = rows, len(names)
+        self._header = Header(names)
+        self.values_at = values_at
+        self._index = pandas_index
+        self._opened: dict[str, tuple[Column, Vector]] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._header.named
+
+    def has(self, name: str) -> bool:
+        return bool(self._header.matches(name))
+
+    def column(self, name: str) -> Column:
+        return (self._opened.get(name) or self._open(name))[0]
+
+    def _open(self, name: str) -> tuple[Column, Vector]:
+        position = self._header.position(name)
+        vector = vector_of(self.values_at(position), name)
+        column = Column(self._header.names[position], vector.kind or Kind.TEXT, vector.levels, vector.single)
+        self._opened[name] = opened = column, vector
+        return opened
+
+    def _block(self, request: Request, rows: slice) -> Block:
+        opened = self._opened
+        numbers = [as_numbers((opened.get(n) or self._open(n))[1].take(rows)) for n in request.numbers]
+        labels = [as_labels((opened.get(n) or self._open(n))[1].take(rows)) for n in request.labels]
+        return Block(rows.start, len(range(self.rows)[rows]), numbers, labels)
+
+    def map(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+        size = block_rows(self.rows, len(request.numbers) + len(request.labels))
+        if size >= self.rows:
+            yield function(self._block(request, slice(0, self.rows)))
+            return
+        for name in request.numbers + request.labels:
+            self.column(name)
+        slices = [slice(start, min(start + size, self.rows)) for start in range(0, self.rows, size)]
+        with tracking("Computing", len(slices)) as advance:
+            for result in ordered_map(lambda rows: function(self._block(request, rows)), slices):
+                advance(1)
+                yield result
+
+    def sample(self, request: Request, rows: int) -> Block:
+        return self._block(request, slice(0, self.rows, max(1, -(-self.rows // max(rows, 1)))))
+
+    def notes(self) -> tuple[str, ...]:
+        return self._header.notes()
+
+    @property
+    def flavour(self) -> str:
+        return "polars" if self._index is None else "pandas"
+
+    def row_table(self, columns: Mapping[str, NDArray[Any] | Labels]) -> Table:
+        return make_table(columns, self.flavour, self._index)
+
+
+def memory_source(data: Any) -> MemorySource | None:
+    """The source for a table in memory, or None if the data is something else."""
+    if isinstance(data, dict):
+        return _from_mapping(data)
+    if is_a(data, "polars", "DataFrame"):
+        return MemorySource(data.columns, data.to_series, data.height)
+    if is_a(data, "pandas", "DataFrame"):
+        # Making a Series costs more than fitting a small column, so take the array where pandas offers it.
+        values_at = getattr(data, "_get_column_array", lambda position: data.iloc[:, position])
+        return MemorySource(list(map(str, data.columns.tolist())), values_at, len(data), data.index)
+    if is_a(data, "pyarrow", "Table", "RecordBatch"):
+        return MemorySource(data.column_names, data.column, data.num_rows)
+    if is_a(data, "pandas", "Series"):  # A named column, or else one row of a frame.
+        is_row = data.index.inferred_type == "string"
+        return _from_mapping(data.to_dict()) if is_row else memory_source(data.to_frame())
+    if is_a(data, "polars", "Series"):
+        return memory_source(data.to_frame())
+    if fields := getattr(getattr(data, "dtype", None), "names", None):
+        return _from_mapping({field: data[field] for field in fields})
+    return _from_mapping(data) if isinstance(data, Mapping) else None
+
+
+def _length(values: Any) -> int | None:
+    """None for a single value."""
+    try:
+        return None if isinstance(values, str | bytes) else len(values)
+    except TypeError:
+        return None
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> MemorySource:
+    names, columns = list(map(str, data)), list(data.values())
+    lengths = list(map(_length, columns))
+    rows = common_length(names, lengths)
+    if None in lengths:  # A single value stands for every row.
+        columns = [
+            [values] * rows if n is None else values for values, n in zip(columns, lengths, strict=True)
+        ]
+    return MemorySource(names, columns.__getitem__, rows)
+
+
+def common_length(names: Sequence[str], lengths: Sequence[int | None]) -> int:
+    distinct = {length: name for name, length in zip(names, lengths, strict=True) if length is not None}
+    if len(distinct) > 1:
+        (one, first), (other, second), *_ = distinct.items()
+        raise SlopewiseError(
+            f"{quoted(first)} has {counted(one, 'row')}, but {quoted(second)} has {other:,}. "
+            "Give every column the same length."
+        )
+    return next(iter(distinct), 1 if names else 0)

@@ -1,0 +1,48 @@
+"""Results as tables of the library that the user works in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.sources.base import Labels, Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Cells = NDArray[Any] | Sequence[Any] | Labels
+
+
+def make_table(columns: Mapping[str, Cells], flavour: str, index: Any = None) -> Table:
+    """A pandas or Polars frame. Labels become plain text, missing where the code is -1."""
+    if flavour == "pandas":
+        import pandas as pd
+
+        cells = {name: _for_pandas(values) for name, values in columns.items()}
+        return pd.DataFrame(cells, index=index, copy=False)
+    import polars as pl
+
+    return pl.DataFrame({name: _for_polars(values) for name, values in columns.items()})
+
+
+def _for_pandas(values: Cells) -> Any:
+    import pandas as pd
+
+    if isinstance(values, Labels):
+        return pd.Series([*values.levels, "", None]).array.take(values.codes)
+    if isinstance(values, np.ndarray) and not values.flags.writeable:
+        return values.copy()  # Users expect to edit a table in place.
+    return values
+
+
+def _for_polars(values: Cells) -> pl.Series:
+    import polars as pl
+
+    if isinstance(values, Labels):
+        return pl.Series([*values.levels, None], dtype=pl.String).gather(values.codes)
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return pl.Series(values)
+    return pl.Series(list(values), strict=False)
