@@ -1,32 +1,194 @@
 """A column's values become the numbers or the labels that a request asks for."""
 
-from typing import Any
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.sources.base import Labels
-from slopewise.sources.labels import factorise_array
+from slopewise.errors import SlopewiseError, quoted
+from slopewise.sources.base import Floats, Kind, Labels
+from slopewise.sources.dates import read_days
+from slopewise.sources.hints import option
+from slopewise.sources.labels import factorise_array, label_of, relabelled
+from slopewise.sources.notation import TRUTHS, Cells, Notation, infer
+from slopewise.sources.numerals import read_dressed, read_plain
 from slopewise.sources.vectors import Values
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _DAY = np.timedelta64(1, "D")
+_WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]00?")
 
 
-def as_numbers(values: Values) -> NDArray[Any]:
-    if isinstance(values, Labels):
-        return np.array([*map(float, values.levels), np.nan])[values.codes]
+class UnreadableCell(Exception):
+    """Raised with a place in the block. The source, which knows more, turns it into a refusal."""
+
+    def __init__(self, index: int, cell: str, notation: Notation) -> None:
+        self.index, self.cell, self.notation = index, cell, notation
+
+    def refusal(self, name: str, locate: Callable[[int], str]) -> SlopewiseError:
+        notation, column = self.notation, f"Column {quoted(name)}"
+        if notation.doubt and notation.kind is Kind.DATE:
+            return SlopewiseError(
+                f"{column} has dates such as {quoted(notation.doubt)}, and all of them read both day first and "
+                f"month first. Say which with {option('date_order', repr('dmy'))} or 'mdy'."
+            )
+        if notation.doubt:
+            return SlopewiseError(
+                f"{column} has numbers such as {quoted(notation.doubt)}, whose mark may be for decimals or for "
+                f"thousands. Name the decimal mark, '.' or ',', with {option('decimal')}."
+            )
+        content = {Kind.DATE: "dates", Kind.BOOLEAN: "True and False"}.get(
+            notation.kind or Kind.TEXT, "numbers"
+        )
+        if any(notation.unit):
+            content += f" in {quoted(''.join(notation.unit))}"
+        elif notation.decimal == ",":
+            content += " with decimal commas"
+        spelt = name if name.isidentifier() else f"`{name}`"
+        declare = "" if notation.conventions.typed else f" mark it as missing with {option('missing')},"
+        return SlopewiseError(
+            f"{column} should hold {content}, but {locate(self.index)} has {quoted(self.cell)}. "
+            f"Correct the cell,{declare} or fit C({spelt}) to treat the column as categories."
+        )
+
+
+def counted_cells(labels: Labels) -> Cells:
+    counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:].tolist()
+    return {level: count for level, count in zip(labels.levels, counts, strict=True) if count}
+
+
+def as_numbers(values: Values | pl.Series, notation: Notation) -> NDArray[Any]:
+    """The values are text where they are labels or a series."""
+    numbers = _from_array(values) if isinstance(values, np.ndarray) else _from_text(values, notation)
+    if notation.conventions.hints.missing and (sentinels := notation.conventions.sentinels()):
+        return np.where(np.isin(numbers, sentinels), np.nan, numbers)
+    return numbers
+
+
+def _from_array(values: NDArray[Any]) -> NDArray[Any]:
     if type(values) is not np.ndarray:
-        plain = as_numbers(np.asarray(values))
+        plain = _from_array(np.asarray(values))
         return np.where(np.ma.getmaskarray(values), np.nan, plain) if np.ma.is_masked(values) else plain
     dtype = values.dtype
     if dtype.kind == "b":
         return values.view(np.uint8)
     if dtype.kind == "M":
-        return (values - np.datetime64(0, "D")) / _DAY
+        return np.asarray((values - np.datetime64(0, "D")) / _DAY)
     if dtype.kind == "m":
-        return values / _DAY
+        return np.asarray(values / _DAY)
     return values if dtype.isnative and dtype.char not in "eg" else values.astype(np.float64)
 
 
-def as_labels(values: Values) -> Labels:
-    return values if isinstance(values, Labels) else factorise_array(values)
+def _from_text(values: Labels | pl.Series, notation: Notation) -> Floats:
+    import polars as pl
+
+    text = pl.Series([*values.levels, None], dtype=pl.String) if isinstance(values, Labels) else values
+    numbers, stray, notation = read_text(text, notation)
+    if isinstance(values, Labels):
+        numbers, stray = numbers[values.codes], stray[values.codes]
+    if stray.any():
+        index = int(stray.argmax())
+        cell = values.levels[values.codes[index]] if isinstance(values, Labels) else text[index]
+        raise UnreadableCell(index, cell, notation)
+    return numbers
+
+
+def read_text(text: pl.Series, notation: Notation) -> tuple[Floats, NDArray[np.bool_], Notation]:
+    """The numbers, which cells are neither numbers nor missing, and the notation that they were read by."""
+    import polars as pl
+
+    text = text.str.strip_chars()
+    if notation.kind in (None, Kind.TEXT) or not (notation.decimal or notation.order or notation.doubt):
+        notation = _sharpened(notation, text)
+    if notation.doubt:
+        numbers = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
+    elif notation.kind is Kind.DATE:
+        numbers = read_days(text, notation.order or "dmy")
+    elif notation.kind is Kind.BOOLEAN:
+        truths = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
+        numbers = text.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Float64)
+    elif any(notation.unit):
+        numbers = read_dressed(text, notation.decimal or ".", notation.unit)
+    else:
+        numbers = read_plain(text, notation.decimal or ".")
+    stray = np.zeros(len(text), bool)
+    if numbers.null_count() > text.null_count():
+        places = (numbers.is_null() & text.is_not_null()).arg_true()
+        marks = list(notation.conventions.marks(Kind.NUMBER))
+        places = places.filter(~text.gather(places).str.to_lowercase().is_in(marks))
+        if len(places) and notation.kind is Kind.NUMBER and not notation.doubt:
+            dressed = read_dressed(text.gather(places), notation.decimal or ".", notation.unit)
+            numbers, places = numbers.scatter(places, dressed), places.filter(dressed.is_null())
+        stray[places.to_numpy()] = True
+    return numbers.to_numpy(), stray, notation
+
+
+def _sharpened(notation: Notation, text: pl.Series) -> Notation:
+    """The notation, with what it left open decided by these cells."""
+    if notation.kind is Kind.BOOLEAN:
+        return notation
+    if notation.kind is Kind.NUMBER:
+        text = text.filter(text.str.contains("[0-9][.,]|[.,][0-9]"))
+    elif notation.kind is Kind.DATE:
+        text = text.filter(~text.str.contains("^[0-9]{4}"))
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    cells = dict.fromkeys(distinct.gather_every(len(distinct) // 2000 + 1).to_list(), 1)
+    found = infer(cells, notation.conventions._replace(typed=False))._replace(
+        conventions=notation.conventions
+    )
+    if notation.kind in (None, Kind.TEXT):
+        return found._replace(kind=Kind.NUMBER) if found.kind in (None, Kind.TEXT) else found
+    return found._replace(unit=notation.unit) if found.kind is notation.kind else notation
+
+
+def as_labels(values: Values, notation: Notation) -> Labels:
+    if isinstance(values, Labels):
+        return relabelled(values.codes, spelt_levels(values.levels, notation))
+    codes, levels = factorise_array(values)
+    marks = notation.conventions.hints.missing
+    return (
+        relabelled(codes, [None if level in marks else level for level in levels])
+        if marks
+        else Labels(codes, levels)
+    )
+
+
+def spelt_levels(cells: tuple[str, ...], notation: Notation) -> list[str | None]:
+    """Each cell as the level that every source would give it, or None where it is missing."""
+    kind, marks = notation.kind, notation.conventions.marks(notation.kind)
+    levels = [
+        cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell.strip()) for cell in cells
+    ]
+    if kind in (Kind.TEXT, None):
+        return [
+            None if level in marks else _without_zeros(level) if level[-1] == "0" else level
+            for level in levels
+        ]
+    spelt = [None if level.lower() in marks else level for level in levels]
+    if kind is Kind.BOOLEAN:
+        return [level and TRUTHS.get(level.lower(), level) for level in spelt]
+    # Bare digits stay as they are: 007 is not 7, and a long id does not survive being a float.
+    places = [place for place, level in enumerate(spelt) if level and not level.isdecimal()]
+    if places and not any(notation.unit):
+        import polars as pl
+
+        numbers = read_text(pl.Series([levels[place] for place in places]), notation)[0].tolist()
+        for place, number in zip(places, numbers, strict=True):
+            if not abs(number) < 2**53:
+                spelt[place] = _without_zeros(levels[place])
+            else:
+                spelt[place] = label_of(
+                    np.datetime64(round(number * 86400e3), "ms") if kind is Kind.DATE else number
+                )
+    return spelt
+
+
+def _without_zeros(level: str) -> str:
+    return match[1] if (match := _WHOLE_WITH_ZEROS.fullmatch(level)) else level

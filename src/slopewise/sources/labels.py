@@ -114,10 +114,11 @@ class LookAlikes:
         self._levels: dict[str, set[str]] = {}
         self._reported: set[str] = set()
 
-    def add(self, column: str, levels: Sequence[str]) -> None:
-        seen = self._levels.setdefault(column, set())
-        if len(seen) + len(levels) <= 2 * MOST_LEVELS_COMPARED:
-            seen.update(levels)
+    def add(self, columns: Sequence[str], labels: Sequence[Labels]) -> None:
+        for column, (_, levels) in zip(columns, labels, strict=True):
+            seen = self._levels.setdefault(column, set())
+            if len(seen) + len(levels) <= 2 * MOST_LEVELS_COMPARED:
+                seen.update(levels)
 
     def report(self) -> None:
         for column in sorted(self._levels.keys() - self._reported):

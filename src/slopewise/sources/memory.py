@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from numpy.typing import NDArray
 
 from slopewise.errors import SlopewiseError, counted, quoted
-from slopewise.sources.base import Block, Column, Kind, Labels, Request, Source, Table
-from slopewise.sources.convert import as_labels, as_numbers
+from slopewise.sources.base import Block, Column, Labels, Request, Source, Table
+from slopewise.sources.convert import as_labels
+from slopewise.sources.fields import Field, describe, numbers_of
+from slopewise.sources.labels import LookAlikes
 from slopewise.sources.names import Header
+from slopewise.sources.notation import Conventions
 from slopewise.sources.parallel import ordered_map
 from slopewise.sources.progress import tracking
-from slopewise.sources.tables import make_table
+from slopewise.sources.tables import make_table, series_of
 from slopewise.sources.vectors import Vector, is_a, vector_of
+
+if TYPE_CHECKING:
+    import polars as pl
 
 T = TypeVar("T")
 
 ONE_BLOCK_CELLS = 2**19
 MOST_BLOCK_ROWS = 2**19
 MOST_BLOCK_CELLS = 2**23
+_CONVENTIONS = Conventions()
 
 
 def block_rows(rows: int, columns: int) -> int:
@@ -44,7 +52,8 @@ class MemorySource(Source):
         self._header = Header(names)
         self.values_at = values_at
         self._index = pandas_index
-        self._opened: dict[str, tuple[Column, Vector]] = {}
+        self._opened: dict[str, tuple[Field, Vector]] = {}
+        self._look_alikes = LookAlikes()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -54,33 +63,69 @@ class MemorySource(Source):
         return bool(self._header.matches(name))
 
     def column(self, name: str) -> Column:
-        return (self._opened.get(name) or self._open(name))[0]
+        return (self._opened.get(name) or self._open(name))[0].column
 
-    def _open(self, name: str) -> tuple[Column, Vector]:
+    def _open(self, name: str) -> tuple[Field, Vector]:
         position = self._header.position(name)
         vector = vector_of(self.values_at(position), name)
-        column = Column(self._header.names[position], vector.kind or Kind.TEXT, vector.levels, vector.single)
-        self._opened[name] = opened = column, vector
+        field = describe(self._header.names[position], vector, self.rows, _CONVENTIONS)
+        self._opened[name] = opened = field, vector
         return opened
 
     def _block(self, request: Request, rows: slice) -> Block:
-        opened = self._opened
-        numbers = [as_numbers((opened.get(n) or self._open(n))[1].take(rows)) for n in request.numbers]
-        labels = [as_labels((opened.get(n) or self._open(n))[1].take(rows)) for n in request.labels]
-        return Block(rows.start, len(range(self.rows)[rows]), numbers, labels)
+        places, numbers, labels = range(self.rows)[rows], [], []
+
+        def locate(index: int) -> str:
+            return self.locate(places[index])
+
+        for name in request.numbers:
+            field, vector = self._opened.get(name) or self._open(name)
+            numbers.append(numbers_of(vector.take(rows), field, locate))
+        for name in request.labels:
+            field, vector = self._opened.get(name) or self._open(name)
+            labels.append(as_labels(vector.take(rows), field.notation))
+        return Block(
+            rows.start, len(places), numbers, labels, self.to_polars(rows) if request.whole_rows else None
+        )
+
+    def to_polars(self, rows: slice | None = None) -> pl.DataFrame:
+        """Every column as it stands. One that Polars has no type for becomes text."""
+        import polars as pl
+
+        rows, columns = rows or slice(0, self.rows), {}
+        for position, name in enumerate(self._header.distinct()):
+            values = self.values_at(position)
+            if isinstance(values, pl.Series) and values.dtype != pl.Object:
+                columns[name] = values[rows]
+                continue
+            try:
+                vector = vector_of(values, name)
+                series = series_of(vector.take(rows))
+                columns[name] = series.cast(pl.Enum(vector.levels)) if vector.levels else series
+            except SlopewiseError:
+                columns[name] = pl.Series([str(value) for value in values[rows]], dtype=pl.String)
+        return pl.DataFrame(columns)
 
     def map(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+        def run(rows: slice) -> T:
+            block = self._block(request, rows)
+            if request.labels:
+                self._look_alikes.add(request.labels, block.labels)
+            return function(block)
+
         size = block_rows(self.rows, len(request.numbers) + len(request.labels))
         if size >= self.rows:
-            yield function(self._block(request, slice(0, self.rows)))
-            return
-        for name in request.numbers + request.labels:
-            self.column(name)
-        slices = [slice(start, min(start + size, self.rows)) for start in range(0, self.rows, size)]
-        with tracking("Computing", len(slices)) as advance:
-            for result in ordered_map(lambda rows: function(self._block(request, rows)), slices):
-                advance(1)
-                yield result
+            yield run(slice(0, self.rows))
+        else:
+            for name in request.numbers + request.labels:
+                self.column(name)
+            slices = [slice(start, min(start + size, self.rows)) for start in range(0, self.rows, size)]
+            with tracking("Computing", len(slices)) as advance, closing(ordered_map(run, slices)) as results:
+                for result in results:
+                    advance(1)
+                    yield result
+        if request.labels:
+            self._look_alikes.report()
 
     def sample(self, request: Request, rows: int) -> Block:
         return self._block(request, slice(0, self.rows, max(1, -(-self.rows // max(rows, 1)))))
@@ -113,6 +158,15 @@ def memory_source(data: Any) -> MemorySource | None:
         return _from_mapping(data.to_dict()) if is_row else memory_source(data.to_frame())
     if is_a(data, "polars", "Series"):
         return memory_source(data.to_frame())
+    if (
+        isinstance(data, list)
+        and data
+        and isinstance(data[0], dict)
+        and not any(map(_length, data[0].values()))
+    ):
+        if all(isinstance(record, dict) for record in data):  # One record for each row.
+            names = dict.fromkeys(name for record in data for name in record)
+            return _from_mapping({name: [record.get(name) for record in data] for name in names})
     if fields := getattr(getattr(data, "dtype", None), "names", None):
         return _from_mapping({field: data[field] for field in fields})
     return _from_mapping(data) if isinstance(data, Mapping) else None

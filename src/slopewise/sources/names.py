@@ -72,3 +72,14 @@ class Header:
     def notes(self) -> tuple[str, ...]:
         unnamed = len(self.names) - len(self.named)
         return (f"'.' leaves out {counted(unnamed, 'unnamed column')}, such as a row index.",) * (unnamed > 0)
+
+
+def check_same_columns(first: Header, first_label: str, other: Header, other_label: str) -> None:
+    """Tables that are stacked may differ in the order of their columns, but not in which they have."""
+    sides = ((first, first_label, other, other_label), (other, other_label, first, first_label))
+    for one, label, another, another_label in sides:
+        if lacking := [name for name in one.named if not another.matches(name)]:
+            raise SlopewiseError(
+                f"The columns disagree: {label} has {listed(map(quoted, lacking))}, but {another_label} does not. "
+                "Give them all the same columns."
+            )

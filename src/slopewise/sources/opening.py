@@ -1,11 +1,16 @@
 """Whatever a user passes as data becomes a source."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from slopewise.errors import SlopewiseError
 from slopewise.sources.base import Source
+from slopewise.sources.hints import Files, Hints
 from slopewise.sources.memory import memory_source
+from slopewise.sources.vectors import is_a
 
 
 def open_source(data: Any, names: Sequence[str] = ()) -> Source:
@@ -14,4 +19,14 @@ def open_source(data: Any, names: Sequence[str] = ()) -> Source:
         return data.borrowed()
     if (source := memory_source(data)) is not None:
         return source
-    raise SlopewiseError(f"Cannot read a {type(data).__name__}.")
+    data, hints = (data.files, data.hints) if isinstance(data, Files) else (data, Hints())
+    if isinstance(data, np.ndarray | bytes) or not (
+        isinstance(data, os.PathLike | Iterable) or is_a(data, "polars", "LazyFrame")
+    ):
+        raise SlopewiseError(
+            f"Data of type {type(data).__name__} has no named columns. Pass a path, a data frame or a dict of "
+            "columns, or use sw.fit_xy for arrays."
+        )
+    from slopewise.sources.streaming import stream_source
+
+    return stream_source(data, names, hints)

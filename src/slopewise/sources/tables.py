@@ -25,7 +25,7 @@ def make_table(columns: Mapping[str, Cells], flavour: str, index: Any = None) ->
         return pd.DataFrame(cells, index=index, copy=False)
     import polars as pl
 
-    return pl.DataFrame({name: _for_polars(values) for name, values in columns.items()})
+    return pl.DataFrame({name: series_of(values) for name, values in columns.items()})
 
 
 def _for_pandas(values: Cells) -> Any:
@@ -38,11 +38,15 @@ def _for_pandas(values: Cells) -> Any:
     return values
 
 
-def _for_polars(values: Cells) -> pl.Series:
+def series_of(values: Cells) -> pl.Series:
     import polars as pl
 
     if isinstance(values, Labels):
         return pl.Series([*values.levels, None], dtype=pl.String).gather(values.codes)
     if isinstance(values, np.ndarray) and values.dtype != object:
-        return pl.Series(values)
+        plain = np.asarray(values)
+        if plain.dtype.kind in "mM" and np.datetime_data(plain.dtype)[0] not in ("ms", "us", "ns"):
+            plain = plain.astype(f"{plain.dtype.kind}8[us]")
+        series = pl.Series(plain)
+        return series.set(pl.Series(np.ma.getmaskarray(values)), None) if hasattr(values, "mask") else series
     return pl.Series(list(values), strict=False)

@@ -1,0 +1,141 @@
+"""One file or stream of a source that is read piece by piece, and the parts whose columns have types."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from slopewise.sources.fields import Field, describe
+from slopewise.sources.hints import Hints
+from slopewise.sources.names import Header
+from slopewise.sources.notation import Conventions
+from slopewise.sources.streams import File, refusing
+from slopewise.sources.vectors import from_polars
+
+PIECE_CELLS = 2**21
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+class Piece(NamedTuple):
+    read: Callable[[], pl.DataFrame]  # Its columns are named by position: "0", "1", ...
+    share: float  # Of its part.
+
+
+class Part(ABC):
+    label: str  # What messages call it.
+    header: Header
+    dtypes: list[pl.DataType]  # Of the columns as they stand.
+    size = 1  # Its weight in the progress bar.
+    rows: int | None = None
+    flavour = "polars"
+
+    @abstractmethod
+    def field(self, position: int) -> Field: ...
+
+    @abstractmethod
+    def pieces(self, numbers: Collection[int], others: Collection[int]) -> Iterator[Piece]:
+        """At least one piece, with at least these columns. The others come as they stand."""
+
+    def first_rows(self, numbers: Collection[int], others: Collection[int], rows: int) -> pl.DataFrame:
+        """Some rows from the start, cheaply: so many or more, unless its first piece has fewer."""
+        return next(self.pieces(numbers, others)).read()
+
+    def place(self, row: int) -> str:
+        """Where in the part a row is, such as "line 3 of a.csv"."""
+        return f"row {row + 1} of {self.label}"
+
+    def notes(self) -> list[str]:
+        return []
+
+
+class TypedPart(Part):
+    def __init__(self, label: str, schema: pl.Schema, hints: Hints) -> None:
+        self.label, self.header, self.dtypes = label, Header(schema.names()), schema.dtypes()
+        self._conventions = Conventions(hints)
+        self._fields: dict[int, Field] = {}
+
+    def field(self, position: int) -> Field:
+        if position not in self._fields:
+            name, key = self.header.names[position], str(position)
+            first = pl.Series(dtype=self.dtypes[position])
+            if first.dtype in (pl.String, pl.Binary, pl.Object):
+                first = self.first_rows((), [position], 50_000).get_column(key)
+            later = itertools.chain.from_iterable(map(self.pieces, [()], [[position]]))
+            rest = (from_polars(piece.read().get_column(key), name) for piece in later)
+            field = describe(name, from_polars(first, name), len(first), self._conventions, rest)
+            if first.dtype == pl.Null:
+                field = field._replace(notation=field.notation._replace(kind=None))
+            self._fields[position] = field
+        return self._fields[position]
+
+
+def _selected(frame: pl.LazyFrame, *positions: Collection[int]) -> pl.LazyFrame:
+    # By position, since Polars reads some names as patterns. One column at least, to count the rows by.
+    return frame.select(
+        pl.nth(position).alias(str(position)) for position in sorted(set().union(*positions) or {0})
+    )
+
+
+class ScannedPart(TypedPart):
+    """A Parquet or Arrow file, any slice of which can be read alone."""
+
+    rows: int
+
+    def __init__(self, file: File, scan: Callable[..., pl.LazyFrame], hints: Hints) -> None:
+        self._file = file
+        with refusing(file, *POLARS_ERRORS):
+            self._frame = scan(os.path.abspath(file.path), glob=False, hive_partitioning=False)
+            super().__init__(file.label, self._frame.collect_schema(), hints)
+            self.rows, self.size = self._frame.select(pl.len()).collect().item(), os.path.getsize(file.path)
+
+    def _read(self, frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
+        with refusing(self._file, *POLARS_ERRORS):
+            return frame.slice(start, rows).collect()
+
+    def pieces(self, numbers: Collection[int], others: Collection[int]) -> Iterator[Piece]:
+        frame = _selected(self._frame, numbers, others)
+        size = 2 ** max(PIECE_CELLS // (len(numbers) + len(others) + 1), 1024).bit_length()
+        for start in range(0, max(self.rows, 1), size):
+            share = min(size, self.rows - start) / max(self.rows, 1)
+            yield Piece(functools.partial(self._read, frame, start, size), share)
+
+    def first_rows(self, numbers: Collection[int], others: Collection[int], rows: int) -> pl.DataFrame:
+        return self._read(_selected(self._frame, numbers, others), 0, rows)
+
+
+class LazyPart(TypedPart):
+    """A Polars query, run afresh for each pass."""
+
+    def __init__(self, frame: pl.LazyFrame) -> None:
+        self._frame = frame
+        super().__init__("the data", frame.collect_schema(), Hints())
+
+    def pieces(self, numbers: Collection[int], others: Collection[int]) -> Iterator[Piece]:
+        frame = _selected(self._frame, numbers, others)
+        empty = True
+        for batch in frame.collect_batches(chunk_size=PIECE_CELLS // (len(numbers) + len(others) + 4)):
+            empty = False
+            yield Piece(batch.clone, 0)
+        if empty:
+            yield Piece(frame.clear().collect, 0)
+
+    def first_rows(self, numbers: Collection[int], others: Collection[int], rows: int) -> pl.DataFrame:
+        return _selected(self._frame, numbers, others).head(rows).collect()
+
+
+def common_type(dtypes: Collection[pl.DataType]) -> pl.DataType:
+    """A type that holds the values of all these."""
+    known = [dtype for dtype in dict.fromkeys(dtypes) if dtype != pl.Null] or [pl.Null()]
+    if len(known) == 1:
+        return known[0]
+    if all(d.is_numeric() or d == pl.Boolean for d in known) or all(
+        d in (pl.Date, pl.Datetime) for d in known
+    ):
+        return pl.concat([pl.DataFrame(schema={"": d}) for d in known], how="vertical_relaxed").dtypes[0]
+    return pl.String()

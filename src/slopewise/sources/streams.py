@@ -1,0 +1,157 @@
+"""A file's bytes: unpacked, as UTF-8, and with one kind of line end."""
+
+import codecs
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from slopewise.errors import SlopewiseError
+from slopewise.sources.hints import option
+
+FIRST_READ = 2**20
+READ = 2**22
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2", b"\xfd7zXZ\x00": "lzma"}
+
+
+class File(NamedTuple):
+    path: str
+    label: str  # What messages call it.
+
+
+class Read(NamedTuple):
+    data: bytes
+    share: float  # Of the file on disk.
+
+
+def packing(start: bytes) -> str | None:
+    return next((name for magic, name in _PACKINGS.items() if start.startswith(magic)), None)
+
+
+@contextmanager
+def refusing(file: File, *errors: type[BaseException]) -> Iterator[None]:
+    """Turns a failure to read into a refusal."""
+    try:
+        yield
+    except SlopewiseError:
+        raise
+    except (OSError, EOFError, zlib.error, *errors) as error:
+        if reason := getattr(error, "strerror", None):
+            raise SlopewiseError(f"Cannot read {file.label}: {reason}. Check the path.") from None
+        reason = str(error).strip().split("\n")[0][:200].rstrip(".")
+        raise SlopewiseError(
+            f"Cannot read {file.label}, which seems truncated or damaged: {reason}. Save or download it again."
+        ) from None
+
+
+class _Zstd(io.RawIOBase):
+    """Unlike the library's own reader, this notices a file that ends inside a frame."""
+
+    def __init__(self, raw: IO[bytes]) -> None:
+        self._raw, self._output, self._ready = raw, self._frames(), memoryview(b"")
+
+    def _frames(self) -> Iterator[bytes]:
+        import zstandard
+
+        frame, data = None, b""
+        while data := data or self._raw.read(4096):  # Little at a time, since it may grow 30,000-fold.
+            frame = frame or zstandard.ZstdDecompressor().decompressobj()
+            yield frame.decompress(data)
+            frame, data = (None, frame.unused_data) if frame.eof else (frame, b"")
+        if frame:
+            raise EOFError("the compressed data ends early")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        while not self._ready:
+            if (output := next(self._output, None)) is None:
+                return 0
+            self._ready = memoryview(output)
+        size = min(len(buffer), len(self._ready))
+        buffer[:size], self._ready = self._ready[:size], self._ready[size:]
+        return size
+
+
+def unpacked(file: File) -> Iterator[Read]:
+    with refusing(file), open(file.path, "rb") as raw:
+        size, done = max(os.fstat(raw.fileno()).st_size, 1), 0
+        stream: IO[bytes] = raw
+        errors: list[type[BaseException]] = []
+        if name := packing(raw.peek(8)):
+            library = __import__("zstandard" if name == "zstd" else name)
+            stream = io.BufferedReader(_Zstd(raw)) if name == "zstd" else library.open(raw)
+            errors = [
+                getattr(library, error) for error in ("ZstdError", "LZMAError") if hasattr(library, error)
+            ]
+        with refusing(file, *errors):
+            while data := stream.read(READ if done else FIRST_READ):
+                yield Read(data, (raw.tell() - done) / size)
+                done = raw.tell()
+
+
+def first_bytes(file: File) -> bytes:
+    return next((read.data for read in unpacked(file)), b"")
+
+
+def encoding_of(start: bytes) -> str:
+    sample = start[:200_000]
+    if sample.isascii() and b"\0" not in sample:  # No evidence, and asking would cost a tenth of a second.
+        return "utf-8"
+    import chardet
+
+    return codecs.lookup(chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").name
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+
+
+def decoded(file: File, encoding: str) -> Iterator[Read]:
+    """UTF-8 with no mark, in which every line ends in LF or CRLF."""
+    name = codecs.lookup(encoding).name
+    decoder = codecs.getincrementaldecoder(name)()
+    ascii_passes = name in ("utf-8", "utf-8-sig", "cp1252", "iso8859-1")
+    held, count = b"", 0
+    try:
+        for count, (data, share) in enumerate(unpacked(file)):
+            if not (ascii_passes and count and data.isascii() and not decoder.getstate()[0]):
+                data = decoder.decode(data).encode()
+            data = held + data if count else data.removeprefix(codecs.BOM_UTF8)
+            held = b"\r" * data.endswith(b"\r")  # Its LF may come with the next read.
+            yield Read(_mended(data[:-1] if held else data), share)
+        decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        raise _undecodable(file, name, error) from None
+    if held:
+        yield Read(b"\n", 0)
+
+
+def _mended(data: bytes) -> bytes:
+    if b"\r" in data:
+        codes = np.frombuffer(data, np.uint8)
+        if data.endswith(b"\r") or ((codes[:-1] == 13) & (codes[1:] != 10)).any():
+            return data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data
+
+
+def _undecodable(file: File, encoding: str, error: UnicodeError) -> SlopewiseError:
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    try:
+        for read in unpacked(file):
+            line += decoder.decode(read.data).count("\n")
+    except UnicodeDecodeError as again:
+        line += again.object[: again.start].count(b"\n")
+    except UnicodeError:
+        pass
+    byte = f" (byte 0x{error.object[error.start]:02X})" if isinstance(error, UnicodeDecodeError) else ""
+    return SlopewiseError(
+        f"Line {line} of {file.label} is not {encoding} text{byte}. Correct it, or name the file's encoding, "
+        f"such as cp1252, with {option('encoding')}."
+    )
