@@ -36,13 +36,13 @@ class UnreadableCell(Exception):
         notation, column = self.notation, f"Column {quoted(name)}"
         if notation.doubt and notation.kind is Kind.DATE:
             return SlopewiseError(
-                f"{column} has dates such as {quoted(notation.doubt)}, and all of them read both day first and "
-                f"month first. Say which with {option('date_order', repr('dmy'))} or 'mdy'."
+                f"{column} has dates such as {quoted(notation.doubt)}, and all of them read both day "
+                f"first and month first. Say which with {option('date_order', repr('dmy'))} or 'mdy'."
             )
         if notation.doubt:
             return SlopewiseError(
-                f"{column} has numbers such as {quoted(notation.doubt)}, whose mark may be for decimals or for "
-                f"thousands. Name the decimal mark, '.' or ',', with {option('decimal')}."
+                f"{column} has numbers such as {quoted(notation.doubt)}, whose mark may be for "
+                f"decimals or for thousands. Name the decimal mark, '.' or ',', with {option('decimal')}."
             )
         content = {Kind.DATE: "dates", Kind.BOOLEAN: "True and False"}.get(
             notation.kind or Kind.TEXT, "numbers"
@@ -104,29 +104,29 @@ def read_text(text: pl.Series, notation: Notation) -> tuple[Floats, NDArray[np.b
     """The numbers, which cells are neither numbers nor missing, and the notation that they were read by."""
     import polars as pl
 
-    text = text.str.strip_chars()
     if notation.kind in (None, Kind.TEXT) or not (notation.decimal or notation.order or notation.doubt):
         notation = _sharpened(notation, text)
+    decimal = notation.decimal or "."
     if notation.doubt:
         numbers = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
     elif notation.kind is Kind.DATE:
-        numbers = read_days(text, notation.order or "dmy")
+        numbers = read_days(text.str.strip_chars(), notation.order or "dmy")
     elif notation.kind is Kind.BOOLEAN:
         truths = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
-        numbers = text.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Float64)
+        words = text.str.strip_chars().str.to_lowercase()
+        numbers = words.replace_strict(truths, default=None, return_dtype=pl.Float64)
     elif any(notation.unit):
-        numbers = read_dressed(text, notation.decimal or ".", notation.unit)
+        numbers = read_dressed(text, decimal, notation.unit)
     else:
-        numbers = read_plain(text, notation.decimal or ".")
+        numbers = read_plain(text, decimal)
     stray = np.zeros(len(text), bool)
     if numbers.null_count() > text.null_count():
         places = (numbers.is_null() & text.is_not_null()).arg_true()
-        marks = list(notation.conventions.marks(Kind.NUMBER))
-        places = places.filter(~text.gather(places).str.to_lowercase().is_in(marks))
-        if len(places) and notation.kind is Kind.NUMBER and not notation.doubt:
-            dressed = read_dressed(text.gather(places), notation.decimal or ".", notation.unit)
+        if notation.kind is Kind.NUMBER and not notation.doubt:
+            dressed = read_dressed(text.gather(places), decimal, notation.unit)
             numbers, places = numbers.scatter(places, dressed), places.filter(dressed.is_null())
-        stray[places.to_numpy()] = True
+        words = text.gather(places).str.strip_chars().str.to_lowercase()
+        stray[places.filter(~words.is_in(list(notation.conventions.marks(Kind.NUMBER)))).to_numpy()] = True
     return numbers.to_numpy(), stray, notation
 
 
@@ -163,9 +163,8 @@ def as_labels(values: Values, notation: Notation) -> Labels:
 def spelt_levels(cells: tuple[str, ...], notation: Notation) -> list[str | None]:
     """Each cell as the level that every source would give it, or None where it is missing."""
     kind, marks = notation.kind, notation.conventions.marks(notation.kind)
-    levels = [
-        cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell.strip()) for cell in cells
-    ]
+    levels = [cell.strip().replace("\r\n", "\n") for cell in cells]
+    levels = [level if level.isascii() else unicodedata.normalize("NFC", level) for level in levels]
     if kind in (Kind.TEXT, None):
         return [
             None if level in marks else _without_zeros(level) if level[-1] == "0" else level

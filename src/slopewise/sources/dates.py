@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _LAST_SHORT_YEAR = 68  # As in POSIX: 68 is 2068, and 69 is 1969.
 
-# English, German, French, Spanish, Italian, Portuguese and Dutch. A month may be cut to three letters or more.
+# English, German, French, Spanish, Italian, Portuguese and Dutch. Any may be cut to three letters.
 _MONTH_NAMES = """january januar jänner janvier enero gennaio janeiro januari
 february februar février febrero febbraio fevereiro februari
 march märz mrz mars marzo março maart mrt

@@ -26,7 +26,7 @@ class Field(NamedTuple):
 def describe(
     name: str, vector: Vector, rows: int, conventions: Conventions, rest: Iterable[Vector] = ()
 ) -> Field:
-    """A typed column. Text is judged by a probe, and then by all of it and the rest if that leaves a doubt."""
+    """A typed column. Text is judged by a probe, and by every row only if that leaves a doubt."""
     if vector.kind is None:
 
         def everything() -> Iterator[Cells]:

@@ -54,15 +54,15 @@ class Scratch:
         return os.path.join(self._folder.name, str(self._count))
 
     def keep(self, blocks: Iterable[bytes], label: str) -> File:
-        file = File(self(), label)
+        file = File(self(), label, os.path.basename(label))
         try:
             with open(file.path, "wb") as spool, tracking("Receiving", None) as advance:
                 for block in blocks:
                     advance(spool.write(block))
         except OSError as error:
             raise SlopewiseError(
-                f"Cannot copy {label} to a temporary file: {error.strerror or error}. Check that it can be read, "
-                "and that the folder in TMPDIR has room."
+                f"Cannot copy {label} to a temporary file: {error.strerror or error}. Check that it "
+                "can be read, and that the folder in TMPDIR has room."
             ) from None
         return file
 
@@ -96,7 +96,7 @@ def open_parts(item: Any, names: Sequence[str], hints: Hints, scratch: Scratch) 
         yield _part(scratch.keep(_blocks(item, label), label), names, hints, scratch)
         return
     for path in _paths(os.fsdecode(item)):
-        file = File(path, printable(path))
+        file = File(path, printable(path), printable(os.path.basename(path)))
         if not os.path.isfile(path):  # A pipe or a device.
             with refusing(file), open(path, "rb") as stream:
                 file = scratch.keep(_blocks(stream, file.label), file.label)

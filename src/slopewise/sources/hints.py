@@ -85,7 +85,8 @@ def _encoding(value: Any) -> str:
         io.TextIOWrapper(io.BytesIO(), value)
     except (LookupError, TypeError, ValueError):
         raise SlopewiseError(
-            f"encoding cannot be {quoted(value)}. Use a name that Python knows, such as utf-8, cp1250 or shift_jis."
+            f"encoding cannot be {quoted(value)}. Use a name that Python knows, such as utf-8, cp1250 "
+            "or shift_jis."
         ) from None
     return str(value)
 
@@ -99,7 +100,8 @@ def _header(value: Any) -> int | None:
         return 0
     if not text.isdecimal() or int(text) == 0:
         raise SlopewiseError(
-            f"header cannot be {quoted(value)}. Use the header's line, counting from 1, or False if there is none."
+            f"header cannot be {quoted(value)}. Use the header's line, counting from 1, or False if "
+            "there is none."
         )
     return int(text)
 

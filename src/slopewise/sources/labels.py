@@ -30,7 +30,7 @@ def label_of(value: Any) -> str | None:
     if is_missing(value):
         return None
     if isinstance(value, float | np.floating):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e19 else str(value)
+        return str(int(value)) if value.is_integer() and abs(float(value)) < 1e19 else str(value)
     if isinstance(value, np.datetime64):
         value = value.astype("M8[us]").item()
     if isinstance(value, datetime.datetime):
@@ -131,5 +131,6 @@ class LookAlikes:
             if alike:
                 warn(
                     f"Column {quoted(column)} has levels that differ only by case, width or a final period: "
-                    f"{listed(alike, 5)}. They count as different levels. If they mean the same, spell them alike."
+                    f"{listed(alike, 5)}. They count as different levels. If they mean the same, "
+                    "spell them alike."
                 )

@@ -1,7 +1,7 @@
 """Where the table starts in a text file, and what parts its cells.
 
-Every delimiter is tried. The best header is one that has the names the caller needs, and the width of the rows
-below it. With no names to go by, it is the row of words just above the first rows of values.
+Every delimiter is tried. The best header is one that has the names the caller needs, and the width of the
+rows below it. With no names to go by, it is the row of words just above the first rows of values.
 """
 
 import contextlib
@@ -50,6 +50,10 @@ class _Row(NamedTuple):
         return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1]), 0)
 
     @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
     def has_values(self) -> bool:
         return any(shape(cell) in ("number", "date", "missing") for cell in self.cells) or all(
             shape(cell) == "quantity" for cell in self.cells[1:] or self.cells
@@ -65,6 +69,7 @@ class _Reading:
 
     def __init__(self, lines: list[str], delimiter: str) -> None:
         self.lines, self.delimiter = lines, delimiter
+        self.spaced = delimiter in (SPACES, WIDE_SPACES)
         self.rows: list[_Row] = []
         start = 0
         plain = ("\n" if is_comment(line) else line for line in lines)
@@ -105,11 +110,14 @@ class _Reading:
         quoted = len(set(first)) == len(first) > 2 and all(
             self.lines[r.start][0] == '"' for r in (header, *body)
         )
-        spaced = self.delimiter != ","
-        return header._replace(cells=["", *header.cells]) if quoted or (counted and spaced) else header
+        return (
+            header._replace(cells=["", *header.cells])
+            if quoted or (counted and self.delimiter != ",")
+            else header
+        )
 
     def fits(self, header: _Row) -> bool:
-        if self.delimiter in (SPACES, WIDE_SPACES):
+        if self.spaced:
             return len(header.cells) == self.width
         return header.extent >= self.extent or (len(header.cells) == self.width and header.extent > 1)
 
@@ -120,14 +128,15 @@ class _Reading:
         data = None
         for row, following in zip(full[:200], [*full[1:], None], strict=False):
             if not row.has_values:
-                words = [*words, row] if words and words[-1].end == row.start else [row]
+                fresh = words and words[-1].end < row.start and row.filled >= words[0].filled
+                words = [row] if fresh else [*words, row]
             elif following is None or following.has_values:
                 data = row
                 break
         if data is None:
             return next(iter(full), None)
         if words := [row for row in words if not row.cells[0].endswith(":")]:
-            return max(words, key=lambda row: sum(map(bool, row.cells)))
+            return max(words, key=lambda row: row.filled)
         for previous in [row for row in self.rows if row.end == data.start]:
             for header in self.as_header(previous):
                 if header.extent >= self.extent and self.fits(header) and not header.has_values:
@@ -173,7 +182,8 @@ class _Reading:
 
 
 def _shapes(rows: Sequence[_Row], width: int) -> list[str]:
-    shapes = []
+    valued = [row for row in rows if row.has_values]  # In a short table, notes could outnumber them.
+    rows, shapes = valued if 3 * len(valued) >= len(rows) else rows, []
     for position in range(width):
         seen = Counter(shape(row.cells[position]) for row in reversed(rows) if position < len(row.cells))
         shapes.append(next((s for s, _ in seen.most_common() if s not in ("empty", "missing")), "empty"))
@@ -187,10 +197,12 @@ def find_layout(lines: list[str], names: Sequence[str], hints: Hints, label: str
         delimiters, lines = [hints.delimiter or declared[1]], ["\n", *lines[1:]]
     text, wanted = "".join(lines), set(map(folded, names)) - {""}
     readings = [_Reading(lines, mark) for mark in delimiters if mark == delimiters[0] or mark in text]
+    # Prose has spaces too, so they count as a delimiter only when they make rows of one width.
+    readings[1:] = [r for r in readings[1:] if not r.spaced or (r.width > 1 and r.support > 1)]
     most = max((reading.support for reading in readings if reading.width > 1), default=0)
     best: tuple[tuple[int, ...], _Reading, _Row] | None = None
     for reading in readings:
-        spaced = reading.delimiter in (SPACES, WIDE_SPACES)
+        spaced = reading.spaced
         for header, likeliest in reading.headers(wanted if hints.header != 0 else set(), hints.header):
             matched = len(wanted & set(map(folded, header.cells))) if hints.header != 0 else 0
             fits = reading.fits(header)
@@ -212,13 +224,14 @@ def find_layout(lines: list[str], names: Sequence[str], hints: Hints, label: str
         raise SlopewiseError(
             f"There is no table in {where}: it is empty. Check that it is the one you meant."
         )
-    score, reading, header = best
-    if hints.header is None and not score[2] and not score[3] and header.has_values:
+    (_, _, matched, plausible, *_), reading, header = best
+    if hints.header is None and not matched and not plausible and header.has_values:
         raise SlopewiseError(
-            f"Found no column names in {label}: line {header.start + 1} looks like data. If there is no header, "
-            f"use {option('header', 'False')}, and the columns are x1, x2, ... Or else give the header's line there."
+            f"Found no column names in {label}: line {header.start + 1} looks like data. If there is "
+            f"no header, use {option('header', 'False')}, and the columns are x1, x2, ... Or else "
+            "give the header's line there."
         )
-    return _layout(reading, header, score[2])
+    return _layout(reading, header, matched)
 
 
 def _layout(reading: _Reading, header: _Row, matched: int) -> Layout:
@@ -233,6 +246,8 @@ def _layout(reading: _Reading, header: _Row, matched: int) -> Layout:
         if not _is_units(row, body[2:], shapes):
             break
         skipped, units = row.end, True
+    while skipped < len(reading.lines) and RULER.fullmatch(re.sub(r"[,;\s]", "", reading.lines[skipped])):
+        skipped += 1
     above = sum(row.end - row.start for row in reading.rows if row.start < header.start)
     return Layout(reading.delimiter, names, width, shapes, above, units, skipped, matched)
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from numpy.typing import NDArray
 
 from slopewise.errors import SlopewiseError, counted, quoted
-from slopewise.sources.base import Block, Column, Labels, Request, Source, Table
+from slopewise.sources.base import Block, Column, Kind, Labels, Request, Source, Table
 from slopewise.sources.convert import as_labels
 from slopewise.sources.fields import Field, describe, numbers_of
 from slopewise.sources.labels import LookAlikes
-from slopewise.sources.names import Header
+from slopewise.sources.names import header_of
 from slopewise.sources.notation import Conventions
 from slopewise.sources.parallel import ordered_map
 from slopewise.sources.progress import tracking
 from slopewise.sources.tables import make_table, series_of
-from slopewise.sources.vectors import Vector, is_a, vector_of
+from slopewise.sources.vectors import Vector, is_a, plain_array, vector_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,9 +49,11 @@ class MemorySource(Source):
         self, names: Sequence[str], values_at: Callable[[int], Any], rows: int, pandas_index: Any = None
     ) -> None:
         self.rows, self.width = rows, len(names)
-        self._header = Header(names)
+        self._header = header_of(tuple(names))
         self.values_at = values_at
         self._index = pandas_index
+        self._columns: dict[str, Column] = {}
+        self._arrays: dict[str, NDArray[Any]] = {}  # Columns that are numbers as they stand.
         self._opened: dict[str, tuple[Field, Vector]] = {}
         self._look_alikes = LookAlikes()
 
@@ -63,30 +65,43 @@ class MemorySource(Source):
         return bool(self._header.matches(name))
 
     def column(self, name: str) -> Column:
-        return (self._opened.get(name) or self._open(name))[0].column
+        if name not in self._columns:
+            position = self._header.position(name)
+            array = plain_array(self.values_at(position))
+            if array is None:
+                self._columns[name] = self._open(name)[0].column
+            else:
+                self._arrays[name] = array
+                self._columns[name] = Column(
+                    self._header.names[position], Kind.NUMBER, (), array.dtype.char == "f"
+                )
+        return self._columns[name]
 
     def _open(self, name: str) -> tuple[Field, Vector]:
-        position = self._header.position(name)
-        vector = vector_of(self.values_at(position), name)
-        field = describe(self._header.names[position], vector, self.rows, _CONVENTIONS)
-        self._opened[name] = opened = field, vector
-        return opened
+        if name not in self._opened:
+            position = self._header.position(name)
+            vector = vector_of(self.values_at(position), name)
+            self._opened[name] = (
+                describe(self._header.names[position], vector, self.rows, _CONVENTIONS),
+                vector,
+            )
+        return self._opened[name]
+
+    def _numbers(self, name: str, rows: slice) -> NDArray[Any]:
+        self.column(name)
+        if name in self._arrays:
+            return self._arrays[name][rows]
+        field, vector = self._open(name)
+        return numbers_of(vector.take(rows), field, lambda index: self.locate(range(self.rows)[rows][index]))
 
     def _block(self, request: Request, rows: slice) -> Block:
-        places, numbers, labels = range(self.rows)[rows], [], []
-
-        def locate(index: int) -> str:
-            return self.locate(places[index])
-
-        for name in request.numbers:
-            field, vector = self._opened.get(name) or self._open(name)
-            numbers.append(numbers_of(vector.take(rows), field, locate))
-        for name in request.labels:
-            field, vector = self._opened.get(name) or self._open(name)
-            labels.append(as_labels(vector.take(rows), field.notation))
-        return Block(
-            rows.start, len(places), numbers, labels, self.to_polars(rows) if request.whole_rows else None
-        )
+        count, arrays = len(range(self.rows)[rows]), self._arrays
+        whole = count == self.rows
+        numbers = [arrays[n] if whole and n in arrays else self._numbers(n, rows) for n in request.numbers]
+        labels = [
+            as_labels(vector.take(rows), field.notation) for field, vector in map(self._open, request.labels)
+        ]
+        return Block(rows.start, count, numbers, labels, self.to_polars(rows) if request.whole_rows else None)
 
     def to_polars(self, rows: slice | None = None) -> pl.DataFrame:
         """Every column as it stands. One that Polars has no type for becomes text."""
@@ -158,31 +173,33 @@ def memory_source(data: Any) -> MemorySource | None:
         return _from_mapping(data.to_dict()) if is_row else memory_source(data.to_frame())
     if is_a(data, "polars", "Series"):
         return memory_source(data.to_frame())
-    if (
-        isinstance(data, list)
-        and data
-        and isinstance(data[0], dict)
-        and not any(map(_length, data[0].values()))
-    ):
-        if all(isinstance(record, dict) for record in data):  # One record for each row.
-            names = dict.fromkeys(name for record in data for name in record)
-            return _from_mapping({name: [record.get(name) for record in data] for name in names})
+    if isinstance(data, list) and data and all(map(_is_one_row, data)):
+        names = dict.fromkeys(name for record in data for name in record)
+        return _from_mapping({name: [record.get(name) for record in data] for name in names})
     if fields := getattr(getattr(data, "dtype", None), "names", None):
         return _from_mapping({field: data[field] for field in fields})
     return _from_mapping(data) if isinstance(data, Mapping) else None
 
 
+def _is_one_row(record: Any) -> bool:
+    return isinstance(record, dict) and all(_length(value) is None for value in record.values())
+
+
 def _length(values: Any) -> int | None:
     """None for a single value."""
+    if isinstance(values, (str, bytes)) or not hasattr(values, "__len__"):
+        return None
     try:
-        return None if isinstance(values, str | bytes) else len(values)
-    except TypeError:
+        return len(values)
+    except TypeError:  # An array with no dimensions.
         return None
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> MemorySource:
     names, columns = list(map(str, data)), list(data.values())
     lengths = list(map(_length, columns))
+    if None in lengths and any(hasattr(values, "__next__") for values in columns):
+        return _from_mapping({n: list(v) if hasattr(v, "__next__") else v for n, v in data.items()})
     rows = common_length(names, lengths)
     if None in lengths:  # A single value stands for every row.
         columns = [

@@ -1,6 +1,9 @@
 """Which column a name means."""
 
+from __future__ import annotations
+
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -9,6 +12,12 @@ from slopewise.errors import SlopewiseError, counted, listed, quoted, suggestion
 
 # What a table's index is called after a trip through a file.
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")
+
+
+@functools.lru_cache(maxsize=32)
+def header_of(names: tuple[str, ...]) -> Header:
+    """A header never changes, so a loop of small calls can share one."""
+    return Header(names)
 
 
 def folded(name: str) -> str:
@@ -22,16 +31,10 @@ class Header:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self._exact = dict(zip(names, range(len(names)), strict=True))
-        self._repeats = len(self._exact) < len(names)
-
-    @functools.cached_property
-    def named(self) -> tuple[str, ...]:
-        """The names, less those of unnamed columns."""
-        return tuple(
-            name
-            for name in self.names
-            if (name[:1].isalnum() and name[0] != "U") or not _UNNAMED.fullmatch(name)
-        )
+        if len(self._exact) < len(names):
+            self._exact = {}
+        # The names, less those of unnamed columns.
+        self.named = tuple(itertools.filterfalse(_UNNAMED.fullmatch, names))
 
     @functools.cached_property
     def _loose(self) -> dict[str, list[int]]:
@@ -41,12 +44,14 @@ class Header:
         return positions
 
     def matches(self, name: str) -> list[int]:
-        if name in self._exact and not self._repeats:
+        if name in self._exact:
             return [self._exact[name]]
         loose = self._loose.get(folded(name), [])
         return [position for position in loose if self.names[position] == name] or loose
 
     def position(self, name: str, where: str = "the data") -> int:
+        if name in self._exact:
+            return self._exact[name]
         found = self.matches(name)
         if len(found) == 1:
             return found[0]
@@ -71,7 +76,9 @@ class Header:
 
     def notes(self) -> tuple[str, ...]:
         unnamed = len(self.names) - len(self.named)
-        return (f"'.' leaves out {counted(unnamed, 'unnamed column')}, such as a row index.",) * (unnamed > 0)
+        if not unnamed:
+            return ()
+        return (f"'.' leaves out {counted(unnamed, 'unnamed column')}, such as a row index.",)
 
 
 def check_same_columns(first: Header, first_label: str, other: Header, other_label: str) -> None:
@@ -80,6 +87,6 @@ def check_same_columns(first: Header, first_label: str, other: Header, other_lab
     for one, label, another, another_label in sides:
         if lacking := [name for name in one.named if not another.matches(name)]:
             raise SlopewiseError(
-                f"The columns disagree: {label} has {listed(map(quoted, lacking))}, but {another_label} does not. "
-                "Give them all the same columns."
+                f"The columns disagree: {label} has {listed(map(quoted, lacking))}, but "
+                f"{another_label} does not. Give them all the same columns."
             )

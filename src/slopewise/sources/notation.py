@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -13,22 +14,10 @@ from slopewise.sources.dates import date_orders
 from slopewise.sources.hints import Hints
 from slopewise.sources.numerals import Numeral, numeral
 
+_SPREADSHEET_ERRORS = """#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! err:502
+#nv #wert! #zahl! #bezug! #valeur! #n/d #n/b #¡div/0! #¡valor!"""
 MISSING_MARKS = frozenset(
-    ["", "na", "n/a", "nan", "-nan", "null", "?", ".", "***", "<na>", "nat"]
-    + [
-        "#n/a",
-        "#na",
-        "#div/0!",
-        "#value!",
-        "#ref!",
-        "#name?",
-        "#num!",
-        "#null!",
-        "#spill!",
-        "#calc!",
-        "#error!",
-    ]
-    + ["#nv", "#wert!", "#zahl!", "#bezug!", "#valeur!", "#n/d", "#n/b", "#¡div/0!", "#¡valor!", "err:502"]
+    ["", "na", "n/a", "nan", "null", "?", ".", "***", "<na>", "nat", *_SPREADSHEET_ERRORS.split()]
 )
 TRUTHS = {"true": "True", "false": "False"}
 _DIGIT = re.compile("[0-9]")
@@ -118,8 +107,8 @@ def _are_codes(
 ) -> bool:
     """Whether cells that look like numbers are the names of categories."""
     few = len(present) <= 50 and 2 * len(present) <= sum(present.values())
-    units = Counter(found.unit for found in numerals.values())
-    if 2 * units["", ""] <= len(numerals):  # 1st, 2nd, 3rd; or 10mg, 20mg, placebo.
+    units = Counter(found.unit for cell, found in numerals.items() if cell != "0")
+    if units and 2 * units["", ""] <= units.total():  # 1st, 2nd, 3rd; or 10mg, 20mg, placebo.
         return (len(units) > 1 or len(numerals) < len(present)) and (few or len(present) <= 4)
     if conventions.typed and len(numerals) == sum(bool(cell.strip()) for cell in cells):
         return few or all(cell.lstrip("-").isdecimal() for cell in numerals)
@@ -146,7 +135,7 @@ def _of_dates(dates: Mapping[str, tuple[str, ...]], conventions: Conventions) ->
 
 
 def infer_table(columns: list[Cells], hints: Hints, delimiter: str) -> list[Notation]:
-    """A text file's columns. Whether 1.234 and 1,234 are near one or a thousand is for the other columns to say."""
+    """A text file's columns. Where one has only numbers such as 1.234, the others say what the mark means."""
     alone = [infer(cells, Conventions(hints, False, {})) for cells in columns]
     proven = {notation.decimal for notation in alone} - {""}
     assumed = {",": {".": ".", ",": "."}, ";": {",": ","}}.get(delimiter, {".": "."})
@@ -161,6 +150,7 @@ def infer_table(columns: list[Cells], hints: Hints, delimiter: str) -> list[Nota
     ]
 
 
+@functools.lru_cache(maxsize=4096)
 def shape(cell: str) -> str:
     """What a trimmed cell looks like on its own: empty, missing, number, quantity, date or word."""
     if cell.lower() in MISSING_MARKS:

@@ -32,7 +32,7 @@ def _digits(decimal: str) -> str:
 
 
 def _cell(decimal: str, before: str, after: str) -> str:
-    return f"\\(?{_SIGN}{_GAP}{before}{_GAP}{_SIGN}{_digits(decimal)}{_GAP}{after}\\)?"
+    return f"{_SIGN}{_GAP}{before}{_GAP}{_SIGN}{_digits(decimal)}{_GAP}{after}"
 
 
 @functools.cache
@@ -51,8 +51,9 @@ def numeral(cell: str) -> Numeral | None:
         return None
     if (plain := _PLAIN.fullmatch(cell)) and len(plain[1] or "") != 4 and cell[0] not in "eE":
         return _POINTED if plain[1] else _WHOLE
+    cell = cell[1:-1] if cell.startswith("(") and cell.endswith(")") else cell
     found = {decimal: match for decimal in ".," if (match := _any_unit(decimal).fullmatch(cell))}
-    if not found or cell.startswith("(") != cell.endswith(")"):
+    if not found:
         return None
     before, after = next(iter(found.values())).groups("")
     mark = re.search("[0-9]([.,])", cell) if len(found) == 2 else None
@@ -60,24 +61,29 @@ def numeral(cell: str) -> Numeral | None:
 
 
 def read_plain(text: pl.Series, decimal: str) -> pl.Series:
-    """The quick reading of trimmed cells with no grouping or unit; null for the others."""
+    """The quick reading, which gives null for any cell that needs `read_dressed`."""
     import polars as pl
 
-    if decimal == ".":
-        return text.cast(pl.Float64, strict=False)
-    return text.str.replace_many([",", "."], [".", "x"]).cast(pl.Float64, strict=False)
+    first = "".join(text.head(200).drop_nulls())  # Each mending is a pass, so only those that pay are made.
+    if " " in first:
+        text = text.str.strip_chars(" ")
+    if "−" in first:
+        text = text.str.replace("−", "-", literal=True)
+    if decimal == ",":
+        text = text.str.replace(".", "x", literal=True).str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
 
 
 def read_dressed(text: pl.Series, decimal: str, unit: tuple[str, str]) -> pl.Series:
-    """Trimmed cells with thousands marks, typographic signs, accountants' brackets or the given unit."""
+    """Cells with thousands marks, typographic signs, accountants' brackets or the given unit."""
     import polars as pl
 
     before, after = (pl.escape_regex(part) for part in unit)
-    fits = text.str.contains(f"^{_cell(decimal, before, after)}$")
-    fits &= text.str.starts_with("(") == text.str.ends_with(")")
-    changes = dict.fromkeys([*filter(None, unit), *_SPACES, *".,'’)"], "") | dict.fromkeys(
+    cell = _cell(decimal, before, after)
+    fits = text.str.contains(f"^[{_SPACES}\t]*(?:{cell}|\\({cell}\\)|0)[{_SPACES}\t]*$")
+    changes = dict.fromkeys([*filter(None, unit), *_SPACES, *"\t.,'’)"], "") | dict.fromkeys(
         _MINUSES + "(", "-"
     )
     changes |= {decimal: "."} | {f"{letter}{sign}": f"e{sign}" for letter in "dD" for sign in "+-"}
     plain = text.str.replace_many(changes, leftmost=True).cast(pl.Float64, strict=False)
-    return plain.set(~fits.fill_null(False), None).set((text == "0").fill_null(False), 0.0)
+    return plain.set(~fits.fill_null(False), None)

@@ -24,8 +24,8 @@ def open_source(data: Any, names: Sequence[str] = ()) -> Source:
         isinstance(data, os.PathLike | Iterable) or is_a(data, "polars", "LazyFrame")
     ):
         raise SlopewiseError(
-            f"Data of type {type(data).__name__} has no named columns. Pass a path, a data frame or a dict of "
-            "columns, or use sw.fit_xy for arrays."
+            f"Data of type {type(data).__name__} has no named columns. Pass a path, a data frame or a "
+            "dict of columns, or use sw.fit_xy for arrays."
         )
     from slopewise.sources.streaming import stream_source
 

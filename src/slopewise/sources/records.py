@@ -1,4 +1,4 @@
-"""Delimited text as records: cut into chunks between them, and brought into the one form that Polars reads."""
+"""Delimited text as records: cut into chunks between them, and brought into a form that Polars reads."""
 
 import csv
 import functools
@@ -24,8 +24,9 @@ _CELLS = {
 
 
 class Chunk(NamedTuple):
-    data: bytes  # Whole records.
-    line: int  # The number of its first line.
+    # Whole records, under a heading of our own (0,1,...), so that Polars reads the first like any other.
+    data: bytes
+    line: int  # Of its first record.
     last: bool
     share: float
     regular: bool  # Every quote opens a cell, closes one or is doubled.
@@ -84,28 +85,31 @@ def _last_border(data: bytes, delimiter: str) -> tuple[int, bool]:
     return end, regular
 
 
-def chunks(file: File, reads: Iterable[Read], delimiter: str, skipped: int) -> Iterator[Chunk]:
+def chunks(file: File, reads: Iterable[Read], delimiter: str, width: int, skipped: int) -> Iterator[Chunk]:
     """The text after so many lines. There is at least one chunk."""
-    data, line, share = b"", 1, 0.0
+    heading = separator(delimiter).join(map(str, range(width))).encode() + b"\n"
+    rest, held, line, share = b"", b"", 1, 0.0  # The start of a record, and the read that follows it.
     for read in reads:
-        if data and len(read.data) >= _SHORTEST_TAIL:
-            end, regular = _last_border(data, delimiter)
+        if held and len(read.data) >= _SHORTEST_TAIL:
+            if b'"' in rest or b'"' in held:
+                rest, held = b"", rest + held
+            end, regular = _last_border(held, delimiter)
             if end:
-                chunk = Chunk(data[:end], line, False, share, regular)
-                yield chunk
-                data, line, share = data[end:], line + count_lines(chunk.data), 0.0
-            elif len(data) > LONGEST_LINE:
+                data = b"".join([heading, rest, memoryview(held)[:end]])
+                yield Chunk(data, line, False, share, regular)
+                rest, held, line, share = held[end:], b"", line + count_lines(data) - 1, 0.0
+            elif len(held) > LONGEST_LINE:
                 raise too_long(file, line)
-        data, share = data + read.data, share + read.share
+        held, share = held + read.data, share + read.share
         start = 0
-        while line <= skipped and (after := data.find(b"\n", start) + 1):
+        while line <= skipped and (after := held.find(b"\n", start) + 1):
             start, line = after, line + 1
-        data = data[start:]
-    data = data if line > skipped else b""
+        held = held[start:]
+    data = heading + rest + held if line > skipped else heading
     end, regular = _last_border(data + b"\n", delimiter)
     if end <= len(data):
         raise SlopewiseError(
-            f"A quote opened on line {line + count_lines(data[:end])} of {file.label} is never closed. "
+            f"A quote opened on line {line + count_lines(data[:end]) - 1} of {file.label} is never closed. "
             "Close it, or fetch the file again if it was cut short."
         )
     yield Chunk(data, line, True, share, regular)
@@ -137,18 +141,18 @@ def regularised(chunk: Chunk, delimiter: str) -> bytes:
     # Of each run of blanks only the last stays, as a tab, unless it starts or ends its line.
     codes = codes - blank * (codes - np.uint8(_TAB))
     blank[:-1] &= blank[1:] | (codes[1:] == _LF)
-    return codes[~blank].tobytes().replace(b"\n\t", b"\n")[1:-1]
+    return bytes(codes[~blank]).replace(b"\n\t", b"\n")[1:-1]
 
 
 class Records:
-    """Where the records of a regularised chunk lie."""
+    """Where the records of a regularised chunk lie, below its heading."""
 
     def __init__(self, data: bytes, separator: str) -> None:
         self.data, self.separator = data, separator
-        self._codes = np.frombuffer(data if data.endswith(b"\n") or not data else data + b"\n", np.uint8)
+        self._codes = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
         self._outside = ~np.logical_xor.accumulate(self._codes == _QUOTE) if b'"' in data else None
-        self.ends = self._places(_LF)
-        self.starts = np.concatenate([[0], self.ends + 1])[:-1]
+        self._borders = self._places(_LF)
+        self.starts, self.ends = self._borders[:-1] + 1, self._borders[1:]
 
     def _places(self, code: int) -> NDArray[np.intp]:
         found = self._codes == code
@@ -158,7 +162,7 @@ class Records:
         return len(self.ends)
 
     def widths(self) -> NDArray[np.intp]:
-        return np.diff(np.searchsorted(self._places(ord(self.separator)), self.ends), prepend=0) + 1
+        return np.diff(np.searchsorted(self._places(ord(self.separator)), self._borders)) + 1
 
     def first_codes(self) -> NDArray[np.uint8]:
         return self._codes[self.starts]
@@ -170,4 +174,4 @@ class Records:
         return [cell.strip() for _, record in split([self.text(index)], self.separator) for cell in record]
 
     def lines_before(self, index: int) -> int:
-        return self.data.count(b"\n", 0, self.starts[index])
+        return self.data.count(b"\n", 0, self.starts[index]) - 1

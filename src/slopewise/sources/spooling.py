@@ -66,8 +66,8 @@ class SpooledPart(TypedPart):
         source = memory_source(table.collect() if isinstance(table, pl.LazyFrame) else table)
         if source is None:
             raise SlopewiseError(
-                f"Item {number} of {label} is of type {type(table).__name__}. Pass tables (data frames or dicts "
-                "of columns) or paths, or use sw.fit_xy for arrays."
+                f"Item {number} of {label} is of type {type(table).__name__}. Pass tables (data "
+                "frames or dicts of columns) or paths, or use sw.fit_xy for arrays."
             )
         if number == 1:
             self.flavour = source.flavour

@@ -81,8 +81,8 @@ class StreamSource(Source):
                 kinds == {Kind.NUMBER} and first.notation.unit != field.notation.unit
             ):
                 raise SlopewiseError(
-                    f"Column {quoted(name)} holds {_content(first)} in {first_part.label}, but {_content(field)} "
-                    f"in {part.label}. Save it the same way in both."
+                    f"Column {quoted(name)} holds {_content(first)} in {first_part.label}, but "
+                    f"{_content(field)} in {part.label}. Save it the same way in both."
                 )
         return first.column._replace(name=fields[0][1].column.name)
 

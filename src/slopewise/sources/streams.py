@@ -15,6 +15,7 @@ from slopewise.sources.hints import option
 
 FIRST_READ = 2**20
 READ = 2**22
+_SLICE = 2**18  # Fits the processor's cache.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2", b"\xfd7zXZ\x00": "lzma"}
 
@@ -22,6 +23,7 @@ _PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"
 class File(NamedTuple):
     path: str
     label: str  # What messages call it.
+    short: str = ""  # What a summary calls it. That may be saved and shared, so it names no folder.
 
 
 class Read(NamedTuple):
@@ -36,16 +38,16 @@ def packing(start: bytes) -> str | None:
 @contextmanager
 def refusing(file: File, *errors: type[BaseException]) -> Iterator[None]:
     """Turns a failure to read into a refusal."""
+    errors += (OSError, EOFError, zlib.error)
     try:
         yield
-    except SlopewiseError:
-        raise
-    except (OSError, EOFError, zlib.error, *errors) as error:
+    except errors as error:
         if reason := getattr(error, "strerror", None):
             raise SlopewiseError(f"Cannot read {file.label}: {reason}. Check the path.") from None
         reason = str(error).strip().split("\n")[0][:200].rstrip(".")
         raise SlopewiseError(
-            f"Cannot read {file.label}, which seems truncated or damaged: {reason}. Save or download it again."
+            f"Cannot read {file.label}, which seems truncated or damaged: {reason}. Save or download "
+            "it again."
         ) from None
 
 
@@ -109,8 +111,16 @@ def encoding_of(start: bytes) -> str:
     return codecs.lookup(chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").name
 
 
+def count_byte(data: bytes, byte: bytes) -> int:
+    """Several times faster than bytes.count."""
+    codes = np.frombuffer(data, np.uint8)
+    return sum(
+        int(np.count_nonzero(codes[at : at + _SLICE] == byte[0])) for at in range(0, len(data), _SLICE)
+    )
+
+
 def count_lines(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+    return count_byte(data, b"\n")
 
 
 def decoded(file: File, encoding: str) -> Iterator[Read]:
@@ -122,10 +132,11 @@ def decoded(file: File, encoding: str) -> Iterator[Read]:
     try:
         for count, (data, share) in enumerate(unpacked(file)):
             if not (ascii_passes and count and data.isascii() and not decoder.getstate()[0]):
-                data = decoder.decode(data).encode()
+                text = decoder.decode(data)
+                data = data if name.startswith("utf-8") else text.encode()
             data = held + data if count else data.removeprefix(codecs.BOM_UTF8)
-            held = b"\r" * data.endswith(b"\r")  # Its LF may come with the next read.
-            yield Read(_mended(data[:-1] if held else data), share)
+            data, held = (kept := data.rstrip(b"\r")), data[len(kept) :]  # An LF may come with the next read.
+            yield Read(_mended(data), share)
         decoder.decode(b"", final=True)
     except UnicodeError as error:
         raise _undecodable(file, name, error) from None
@@ -134,11 +145,15 @@ def decoded(file: File, encoding: str) -> Iterator[Read]:
 
 
 def _mended(data: bytes) -> bytes:
-    if b"\r" in data:
+    if b"\r" not in data:
+        return data
+    if b"\n" in data:
         codes = np.frombuffer(data, np.uint8)
-        if data.endswith(b"\r") or ((codes[:-1] == 13) & (codes[1:] != 10)).any():
-            return data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data
+        windows = (codes[at : at + _SLICE + 1] for at in range(0, len(data), _SLICE))
+        if not data.endswith(b"\r") and not any(((w[:-1] == 13) & (w[1:] != 10)).any() for w in windows):
+            return data
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n")
+    return data.replace(b"\r", b"\n")
 
 
 def _undecodable(file: File, encoding: str, error: UnicodeError) -> SlopewiseError:

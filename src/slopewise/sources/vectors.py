@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from slopewise.errors import SlopewiseError, quoted
 from slopewise.sources.base import Kind, Labels
 from slopewise.sources.labels import (
+    FEW_ROWS,
     factorise_array,
     factorise_objects,
     factorise_series,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 Values = NDArray[Any] | Labels  # An array is masked where its type cannot hold NaN.
 
+_PLAIN_TYPES = frozenset(map(np.dtype, "dfbhilqBHILQ"))
 _KINDS = dict.fromkeys("fium", Kind.NUMBER) | {"b": Kind.BOOLEAN, "M": Kind.DATE}
 
 
@@ -39,8 +41,29 @@ class Vector(NamedTuple):
 
 def is_a(value: object, library: str, *classes: str) -> bool:
     """An isinstance that imports nothing: no value can come from a library that is not loaded."""
-    module = sys.modules.get(library)
-    return module is not None and any(isinstance(value, getattr(module, name, ())) for name in classes)
+    if module := sys.modules.get(library):
+        for name in classes:
+            if isinstance(value, getattr(module, name, ())):
+                return True
+    return False
+
+
+def plain_array(values: Any) -> NDArray[Any] | None:
+    """The commonest case, found in the fewest steps: a column that is a vector of numbers as it stands."""
+    if type(values) is not np.ndarray:
+        if type(values) is list and len(values) <= FEW_ROWS:
+            values = _list_as_array(values)
+        elif is_a(values, "polars", "Series") and type(values.dtype).__name__ in (
+            "Float64",
+            "Int64",
+            "Float32",
+        ):
+            if values.has_nulls() or values.n_chunks() > 1:
+                return None
+            values = values.to_numpy()
+        else:
+            return None
+    return values if values.dtype in _PLAIN_TYPES and values.ndim == 1 else None
 
 
 def vector_of(values: Any, name: str) -> Vector:
@@ -141,7 +164,7 @@ def _from_pandas(array: Any, name: str) -> Vector:
     if is_a(dtype, "pandas", "StringDtype") and dtype.storage != "python":
 
         def factorise(rows: slice) -> Labels:
-            if len(array) <= 400:
+            if len(array) <= FEW_ROWS:
                 return factorise_objects(array.__arrow_array__().to_pylist()[rows])
             codes, distinct = array[rows].factorize()
             return Labels(codes, tuple(distinct.to_numpy().tolist()))

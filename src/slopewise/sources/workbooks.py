@@ -38,7 +38,7 @@ class SheetPart(DelimitedPart):
         return f"row {np.searchsorted(self._first_lines_of_rows, line, 'right')} of {self.label}"
 
     def notes(self) -> list[str]:
-        return super().notes() or ([] if self._only else [f"Read {self.label}."])
+        return super().notes() or ([] if self._only else [f"Read {self._file.short}."])
 
 
 def open_workbook(file: File, names: Sequence[str], hints: Hints, scratch: Callable[[], str]) -> SheetPart:
@@ -56,7 +56,7 @@ def open_workbook(file: File, names: Sequence[str], hints: Hints, scratch: Calla
             cells = _cells(book, sheet, hints)
             if cells.is_empty():
                 continue
-            text = File(scratch(), f"sheet {quoted(sheet)} of {file.label}")
+            text = File(scratch(), *(f"sheet {quoted(sheet)} of {name}" for name in (file.label, file.short)))
             try:
                 parts.append(SheetPart(text, cells, names, hints, only=len(book.sheet_names) == 1))
             except SlopewiseError as refusal:  # A cover sheet need not be a table.
@@ -102,7 +102,7 @@ def _cells(book: Any, sheet: str, hints: Hints) -> pl.DataFrame:
     if not loaded.width or (loaded.visible != "visible" and hints.sheet is None):
         return pl.DataFrame()
     columns = []
-    # As text, fastexcel rounds a number to nine decimals. As a boolean, it gives only cells that are not text.
+    # As text, fastexcel rounds a number to nine decimals. As a boolean, it leaves out the text cells.
     stored = load("boolean").to_polars() if hints.decimal == "," else None
     for text, numbers in zip(loaded.to_polars(), load("float").to_polars(), strict=True):
         rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
@@ -137,8 +137,8 @@ def _check_size(file: File) -> None:
                 and _span(archive, member) > MOST_CELLS
             ):
                 raise SlopewiseError(
-                    f"A sheet of {file.label} spans over the limit of {MOST_CELLS:,} cells, perhaps because of "
-                    f"one stray cell far from the table. {advice}"
+                    f"A sheet of {file.label} spans over the limit of {MOST_CELLS:,} cells, perhaps "
+                    f"because of one stray cell far from the table. {advice}"
                 )
 
 
