@@ -119,6 +119,10 @@ def _grid_lines(grid: Grid) -> Iterator[str]:
         widths[widest] -= 1
     rows.insert(1, ["-" * width for width in widths])
     for row in rows:
+        if cell_len(row[0]) > widths[0] and grid.align[0] == "<":
+            # A long name reads better whole, above its numbers, than cut into pieces beside them.
+            yield from _wrapped(row[0], WIDTH)
+            row[0] = ""
         cells = [_wrapped(cell, width) for cell, width in zip(row, widths, strict=True)]
         for line in range(max(map(len, cells))):
             padded = []

@@ -1,0 +1,32 @@
+"""Tail areas and quantiles. They take arrays, and give NaN where there are no degrees of freedom."""
+
+from typing import Any
+
+import numpy as np
+
+from slopewise.errors import SlopewiseError, quoted
+
+
+def two_sided_p(t: Any, df: Any) -> Any:
+    from scipy.special import stdtr
+
+    return 2 * stdtr(df, -np.abs(t))
+
+
+def f_p(f: Any, df: Any, df_resid: Any) -> Any:
+    from scipy.special import fdtrc
+
+    return fdtrc(df, df_resid, f)
+
+
+def check_level(level: float) -> None:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise SlopewiseError(f"level cannot be {quoted(level)}. Use a number between 0 and 1, such as 0.95.")
+
+
+def critical_t(level: float, df: Any) -> Any:
+    """The multiple of a standard error that makes an interval of this level."""
+    from scipy.special import stdtrit
+
+    check_level(level)
+    return -stdtrit(df, (1 - level) / 2)

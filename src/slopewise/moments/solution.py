@@ -1,0 +1,223 @@
+"""Least squares from moments: in floats when an error estimate allows it, and otherwise in double-double."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.design.frame import Mask
+from slopewise.moments.columns import Unshift
+from slopewise.moments.dd import DD
+from slopewise.moments.elimination import eliminate
+from slopewise.moments.moments import Moments
+from slopewise.sources.base import Floats
+
+PROMISED_DIGITS = 10
+_ROUNDING = 2.0**-53
+_CHEAP_CELLS = 2**13  # An exact pass over so few costs about a millisecond, so it is taken more readily.
+_SMALLEST_SQUARE = 1e-240
+_LAPACK_SIZE = 150  # From here on, inverting a triangle as a triangle repays importing scipy.linalg.
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """For p columns of rank r. A *shifted row* z is a row of the design as `moments.rows` gives it.
+
+    The kept columns span r orthonormal directions, the first of which is the intercept's if there is one.
+    """
+
+    coef: Floats  # (p,) NaN where aliased.
+    kept: Mask  # (p,)
+    spread: Floats  # (p, r): the classical covariance is sigma² spread @ spread.T; zeros where aliased.
+    shifted: Floats  # (p,): z @ shifted is the shifted response's fitted value.
+    whiten: Floats  # (p, r): z @ whiten is the row in the orthonormal directions.
+    factor: Floats  # (r, p + 1): each shifted column, and last the response, in those directions.
+    residual_norm: float  # The square root of the weighted RSS, in the response's units.
+    null: Floats  # (p, p - r): z @ null is zero on the rows that were fitted.
+    slack: Floats  # (p - r,): how far from zero it may be on a row that the fit can identify.
+    relations: Floats  # (p, p - r): the same combinations, of the columns as the user knows them.
+    error: float  # An estimate of the worst relative error of an estimate or a standard error.
+
+    @property
+    def rank(self) -> int:
+        return int(self.spread.shape[1])
+
+
+def digits_within(error: float) -> int:
+    return int(-math.log10(max(error, 1e-15))) if error < 1 else 0
+
+
+def solve(moments: Moments) -> Solution:
+    """The best solution that these moments allow. The same moments always give the same one."""
+    return (moments.rough is moments.sums and solve_quickly(moments)) or solve_exactly(moments)
+
+
+def solve_quickly(moments: Moments) -> Solution | None:
+    """The solution in floats, if its estimated error keeps the promise."""
+    columns = moments.columns
+    gram = columns.cross_products(moments.sums, exact=False).hi
+    squares, size = gram.diagonal(), len(gram)
+    live = columns.order
+    with np.errstate(all="ignore"):
+        if not squares.min() > _SMALLEST_SQUARE:
+            # An empty cell or a constant is exactly zero, but so is a column that has underflowed.
+            rescaled = moments.basis.fitted_to(moments.sums.low, moments.sums.high)
+            if (
+                rescaled.exponent is not None
+                or not squares[-1]
+                or (squares[squares != 0] <= _SMALLEST_SQUARE).any()
+            ):
+                return None
+            live = np.flatnonzero(squares) if live is None else live[squares[live] != 0]
+        try:
+            triangle = np.linalg.cholesky(gram if live is None else gram[np.ix_(live, live)]).T
+            whiten = _inverse(triangle)
+        except np.linalg.LinAlgError:
+            return None
+        factor, kept = triangle[:-1], squares[:-1] != 0
+        if live is not None:
+            whiten, factor = _scattered(whiten, live, size), _scattered(factor.T, live, size).T
+        if not (moments.tolerance(squares) @ np.abs(whiten[:, :-1])).max(initial=0) < 1:
+            return None
+        residual_norm = float(triangle[-1, -1])
+        whiten[:, -1] *= residual_norm
+        unshift = columns.unshift(moments.basis, exact=False)
+        null, relations, raw = np.zeros((size, 0)), np.zeros((size, 0)), unshift.times(whiten)
+        if len(triangle) < size:
+            null = _scattered(np.eye(size - len(triangle)), np.flatnonzero(~kept), size)
+            both = _without_aliased(moments, DD(np.hstack([unshift.times(null), raw])), kept).hi
+            relations, raw = np.hsplit(both, [null.shape[1]])
+        parts = _Parts(kept, whiten, raw, factor, residual_norm, null, relations)
+        error, strict_error = _errors(moments, parts, moments.noise(squares), unshift, _ROUNDING)
+    is_cheap = moments.sums.rows * moments.basis.plan.lines <= _CHEAP_CELLS
+    limit, strict_limit = (1e-11, 1e-10) if is_cheap else (10.0**-PROMISED_DIGITS, 1e-6)
+    return (
+        _finish(moments, parts, squares, error) if error <= limit and strict_error <= strict_limit else None
+    )
+
+
+def solve_exactly(moments: Moments) -> Solution:
+    columns = moments.columns
+    gram = columns.cross_products(moments.sums, exact=True)
+    squares, size = gram.hi.diagonal(), columns.count + 1
+    noise = moments.noise(squares)
+    tolerance = np.maximum(moments.tolerance(squares), noise)
+    order = np.arange(size) if columns.order is None else columns.order
+    back = np.ix_(*[np.argsort(order)] * 2)
+    steps = eliminate(gram[np.ix_(order, order)], tolerance[order], noise[order], moments.sums.rows)
+    mix, overlap = steps.mix[back], steps.overlap[back]
+    kept = steps.kept[back[0].ravel()][:-1]
+    directions, aliased = order[:-1][steps.kept[:-1]], np.flatnonzero(~kept)
+    norms = np.append(np.sqrt(steps.squares.hi[:-1][steps.kept[:-1]]), 1.0)
+
+    unshift = columns.unshift(moments.basis, exact=True)
+    mix = mix[:, np.concatenate([aliased, directions, [size - 1]])]
+    null, whiten = np.hsplit(mix.hi, [len(aliased)])
+    relations, raw = np.hsplit(_without_aliased(moments, unshift.times_exactly(mix), kept).hi, [len(aliased)])
+    factor = overlap[directions] / norms[:-1, None]
+    parts = _Parts(
+        kept, whiten / norms, raw / norms, factor, math.sqrt(steps.squares.hi[-1]), null, relations
+    )
+    with np.errstate(all="ignore"):
+        error, _ = _errors(moments, parts, noise, unshift, _ROUNDING**2)
+    return _finish(moments, parts, squares, error)
+
+
+@dataclass(slots=True)
+class _Parts:
+    """A solution in scaled units, with a row for the response and a last column that makes the residual."""
+
+    kept: Mask
+    whiten: Floats
+    raw: Floats  # `whiten`, as combinations of the unshifted columns.
+    factor: Floats
+    residual_norm: float
+    null: Floats
+    relations: Floats
+
+
+def _inverse(triangle: Floats) -> Floats:
+    if len(triangle) < _LAPACK_SIZE:
+        return np.linalg.inv(triangle).astype(np.float64, copy=False)
+    from scipy.linalg.lapack import dtrtri
+
+    return np.asarray(dtrtri(triangle)[0])
+
+
+def _scattered(matrix: Floats, rows: np.ndarray, size: int) -> Floats:
+    result = np.zeros((size, matrix.shape[1]))
+    result[rows] = matrix
+    return result
+
+
+def _without_aliased(moments: Moments, raw: DD, kept: Mask) -> DD:
+    """Unshifting can give weight to an aliased column. Its relation (`raw` starts with them) undoes that."""
+    aliased = np.flatnonzero(~kept)
+    order = moments.columns.order
+    ranks = aliased if order is None else np.argsort(order)[aliased]
+    for place in np.argsort(-ranks):
+        tainted = np.flatnonzero(raw.hi[aliased[place]])
+        tainted = tainted[tainted != place]
+        if len(tainted):
+            raw[:, tainted] -= raw[:, [place]] * raw[aliased[place], tainted]
+            raw[aliased[place], tainted] = DD(0.0, 0.0)
+    return raw
+
+
+def _errors(
+    moments: Moments, parts: _Parts, noise: Floats, unshift: Unshift, rounding: float
+) -> tuple[float, float]:
+    """First-order bounds on how far the noise in the cross-products moves the estimates and standard errors.
+
+    The first judges an estimate against its size or the standard error that one row would give it, whichever
+    is larger; the second against its size alone. In an exact fit, estimates that are only noise become zeros.
+    """
+    spread, residual = parts.raw[:-1, :-1], parts.whiten[:, -1]
+    reach = spread @ (parts.whiten[:, :-1].T * noise)
+    reach = (reach * reach).sum(axis=1)
+    variance = (spread * spread).sum(axis=1)
+    weighted = residual * noise
+    disturbance, rss = float(weighted @ weighted), parts.residual_norm**2
+    error = np.sqrt(reach * disturbance)
+    error[unshift.rows] += 2 * rounding * (np.abs(unshift.extra.hi) @ np.abs(residual))
+    coef = parts.raw[:-1, -1]
+    size = np.abs(coef)
+    if not rss:
+        coef[size <= error] = 0.0
+        worst = float(np.max(error / size, where=coef != 0, initial=0.0))
+        return worst, worst
+    df = max(1, moments.sums.rows - spread.shape[1])
+    of_estimates = error / np.maximum(size, np.sqrt(variance * (rss * moments.sums.rows / df)))
+    errors = np.array([np.maximum(of_estimates, (reach / variance + disturbance / rss) / 2), error / size])
+    worst, strict = errors.max(axis=1, where=parts.kept, initial=0.0).tolist()
+    return worst, strict
+
+
+def _finish(moments: Moments, parts: _Parts, squares: Floats, error: float) -> Solution:
+    """Takes the scales back out of what users see."""
+    coef, spread, relations = 0.0 - parts.raw[:-1, -1], parts.raw[:-1, :-1], parts.relations[:-1]
+    residual_norm, slack = parts.residual_norm, np.zeros(0)
+    if (exponents := moments.columns.exponents(moments.basis)) is not None:
+        own = exponents[:-1, None]
+        coef, spread = np.ldexp(coef, exponents[:-1] - exponents[-1]), np.ldexp(spread, own)
+        relations = np.ldexp(relations, own - own[~parts.kept].T)
+        residual_norm = math.ldexp(residual_norm, -int(exponents[-1]))
+    if parts.null.size:
+        coef[~parts.kept] = np.nan
+        allowed = 4 * moments.tolerance(squares) + 1e-8 * np.sqrt(squares)
+        slack = allowed @ np.abs(parts.null) / math.sqrt(moments.total_weight)
+    return Solution(
+        coef=coef,
+        kept=parts.kept,
+        spread=spread,
+        shifted=-parts.whiten[:-1, -1],
+        whiten=parts.whiten[:-1, :-1],
+        factor=parts.factor,
+        residual_norm=residual_norm,
+        null=parts.null[:-1],
+        slack=slack,
+        relations=relations,
+        error=error,
+    )

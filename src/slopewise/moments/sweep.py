@@ -1,0 +1,111 @@
+"""The running totals of one frame, and the NumPy way of filling them. `compiled` has the other way."""
+
+import math
+
+import numpy as np
+
+from slopewise.design.frame import Frame, Mask
+from slopewise.moments.basis import Basis
+from slopewise.moments.dd import DD
+from slopewise.moments.plan import Indices, Plan
+from slopewise.sources.base import Floats, Labels
+
+_RUN = 1024  # The most terms added in plain floats, which the fast pass's error estimate assumes.
+_TILE_CELLS = 2**16  # Keeps a tile in the second-level cache.
+_EXACT_TILE = 2048
+_NO_TABLES = np.zeros(1, dtype=np.intp), DD(np.zeros(0))
+_CELL_SUM_BITS = 40  # Slices this wide add up exactly over a tile.
+
+
+class Sweep:
+    def __init__(self, plan: Plan, rows: int, labels: list[Labels], excluded: Mask | None) -> None:
+        inputs, dense = len(plan.design.inputs), len(plan.dense)
+        self.labels = labels
+        self.has_exclusions = excluded is not None
+        self.dropped = np.zeros(rows, dtype=bool) if excluded is None else excluded
+        self.missing = np.zeros(inputs + len(plan.design.label_names), dtype=np.int64)
+        self.low = np.full(inputs, np.inf)
+        self.high = -self.low
+        self.gram = DD(np.zeros((dense, dense)), np.zeros((dense, dense)))
+        self.shapes = [tuple(len(labels[factor].levels) for factor in table.factors) for table in plan.tables]
+        self.tables: list[DD] = []
+        self.offsets, self.cells = _NO_TABLES
+        if labels:
+            # All tables are views of one array, which a compiled kernel can take as one argument.
+            shapes = [
+                (*shape, len(table.pairs)) for shape, table in zip(self.shapes, plan.tables, strict=True)
+            ]
+            self.offsets = np.cumsum([0, *map(math.prod, shapes)])
+            self.cells = DD(np.zeros(self.offsets[-1]))
+            for shape, start, stop in zip(shapes, self.offsets, self.offsets[1:], strict=False):
+                self.tables.append(
+                    DD(*(half[start:stop].reshape(shape) for half in (self.cells.hi, self.cells.lo)))
+                )
+
+
+def sweep_with_numpy(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> None:
+    plan = basis.plan
+    step = _EXACT_TILE if exact else _RUN * min(16, max(2, _TILE_CELLS // (_RUN * plan.lines)))
+    if not exact and sweep.tables:
+        step = max(step, _RUN * min(256, len(sweep.cells.hi) // (_RUN * plan.lines)))
+    with np.errstate(all="ignore"):
+        for start in range(0, frame.rows, step):
+            rows = slice(start, min(start + step, frame.rows))
+            buffer = basis.gather(frame, rows)
+            codes = [labels.codes[rows] for labels in sweep.labels]
+            inputs = buffer[1 : 1 + len(sweep.low)]
+            low, high = inputs.min(axis=1), inputs.max(axis=1)
+            if sweep.has_exclusions or not math.isfinite((high - low).sum()):
+                gaps = np.isnan(inputs)
+                sweep.missing[: len(inputs)] += gaps.sum(axis=1)
+                sweep.dropped[rows] |= gaps.any(axis=0)
+                kept = np.flatnonzero(~sweep.dropped[rows])
+                if not len(kept):
+                    continue
+                buffer, codes = buffer.take(kept, axis=1), [each[kept] for each in codes]
+                inputs = buffer[1 : 1 + len(inputs)]
+                low, high = inputs.min(axis=1), inputs.max(axis=1)
+            sweep.low, sweep.high = np.minimum(sweep.low, low), np.maximum(sweep.high, high)
+            cells = [
+                np.ravel_multi_index([codes[factor] for factor in table.factors], shape)
+                for table, shape in zip(plan.tables, sweep.shapes, strict=True)
+            ]
+            gram = (_add_exactly if exact else _add_quickly)(basis, buffer, cells, sweep)
+            sweep.gram = sweep.gram + gram if start else gram
+
+
+def _add_quickly(basis: Basis, buffer: Floats, cells: list[Indices], sweep: Sweep) -> DD:
+    plan, rows = basis.plan, buffer.shape[1]
+    weights = basis.expand(buffer)
+    if weights is not None:
+        buffer *= np.sqrt(weights, out=weights)
+    for table, cell, totals in zip(plan.tables, cells, sweep.tables, strict=True):
+        size = totals.hi[..., 0].size
+        # A crowded cell is summed in several runs.
+        runs = 1 if rows <= _RUN else -(-int(np.bincount(cell).max()) // _RUN)
+        bins = cell if runs == 1 else cell + size * (np.arange(rows) % runs)
+        sums = np.empty((size, len(table.pairs)))
+        for place, (i, j) in enumerate(table.pairs.tolist()):
+            products = buffer[i] * buffer[j] if i or weights is not None else buffer[j]
+            sums[:, place] = np.bincount(bins, products, size * runs).reshape(runs, size).sum(axis=0)
+        totals[...] += DD(sums.reshape(totals.hi.shape), 0.0)
+    dense = buffer[plan.dense_index]
+    gram = dense[:, :_RUN] @ dense[:, :_RUN].T
+    for start in range(_RUN, rows, _RUN):
+        run = dense[:, start : start + _RUN]
+        gram += run @ run.T
+    return DD(gram)
+
+
+def _add_exactly(basis: Basis, buffer: Floats, cells: list[Indices], sweep: Sweep) -> DD:
+    plan = basis.plan
+    lines = basis.expand_exactly(buffer)
+    weight = plan.design.weight
+    weighted = lines if weight is None else lines * DD(buffer[1 + weight], 0.0)
+    for table, cell, totals in zip(plan.tables, cells, sweep.tables, strict=True):
+        occupied, bins = np.unique(cell, return_inverse=True)
+        products = weighted[table.pairs[:, 0]] * lines[table.pairs[:, 1]]
+        place = np.unravel_index(occupied, totals.hi.shape[:-1])
+        for piece in products.slices(_CELL_SUM_BITS, axis=1):
+            totals[place] += DD(np.transpose([np.bincount(bins, line) for line in piece]), 0.0)
+    return weighted[plan.dense_index] @ lines[plan.dense_index].T
