@@ -125,9 +125,9 @@ class Parser:
             advice = "The file seems truncated: fetch it again, or complete the line"
         else:
             advice = "Complete the line, marking any missing cell as NA"
+        place = self._place(line + records.lines_before(index))
         return SlopewiseError(
-            f"The table has {counted(names, 'column')}, but {self._place(line + "
-            f"records.lines_before(index))} has {counted(cells, 'cell')}: "
+            f"The table has {counted(names, 'column')}, but {place} has {counted(cells, 'cell')}: "
             f"{quoted(records.text(index))}. {advice}. If the table ends above it, use {option('footer')}."
         )
 
