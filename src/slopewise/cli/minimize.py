@@ -1,0 +1,86 @@
+"""`slopewise minimize`: descend a typed function, and show the steps."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from slopewise.cli.printing import JsonFlag, show
+from slopewise.errors import SlopewiseError, quoted
+
+MOST_RATES = 8
+EXAMPLES = """\b
+Examples:
+  slopewise minimize "x^2/2 - 2x" --start -4 --rate 1.5 --tol 0.01
+  slopewise minimize "x^2/2 - 2x" --start -4 --rate 0.5,1.5,2.1 --plot rates.png
+  slopewise minimize "(1-x)^2 + 100(y-x^2)^2" --start x=-1.2,y=1
+"""
+
+
+class Command(TyperCommand):
+    """Takes a function with a leading minus, such as "-x exp(-x)", as text and not as options."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        shielded = [
+            f" {word}" if re.match("-(?!-|h$)", word) and before != "--plot" else word
+            for before, word in pairwise(["", *args])
+        ]
+        return super().parse_args(ctx, shielded)
+
+
+def command(
+    function: Annotated[str, typer.Argument(help="The function, such as 'x^2/2 - 2x'.")],
+    start: Annotated[str, typer.Option(metavar="POINT", help="Where to start: -4, or x=-1.2,y=1.")],
+    rate: Annotated[
+        str | None, typer.Option(metavar="RATES", help="The rate, or several to compare: 0.5,1.5,2.1.")
+    ] = None,
+    method: Annotated[
+        str,
+        typer.Option(help="fixed, momentum, adam, adaptive or lbfgs. auto: fixed with a rate, else lbfgs."),
+    ] = "auto",
+    tol: Annotated[float | None, typer.Option(help="Stop once the gradient is this small.")] = None,
+    max_steps: Annotated[int, typer.Option(help="Give up after so many steps.")] = 100_000,
+    plot: Annotated[Path | None, typer.Option(help="Draw the steps to this .png, .svg or .pdf.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Minimise a function by gradient descent. Exits 1 if a run does not converge."""
+    from slopewise.api.minimize import minimize
+    from slopewise.api.pictures import picture_format, save_figure
+    from slopewise.api.run import Comparison
+
+    if plot:
+        picture_format(plot)
+    x0 = _start(start)
+    rates = [None] if rate is None else [_number("--rate", piece) for piece in rate.split(",")]
+    if len(rates) > MOST_RATES:
+        raise SlopewiseError(f"--rate lists {len(rates)} rates. Compare at most {MOST_RATES} at a time.")
+    runs = [
+        minimize(function.strip(), x0, rate=each, method=method, tol=tol, max_steps=max_steps)
+        for each in rates
+    ]
+    show(runs[0] if len(runs) == 1 else Comparison(runs), as_json)
+    if plot:
+        save_figure(runs[0].plot(*runs[1:]), plot)
+    if not all(run.converged for run in runs):
+        raise typer.Exit(1)
+
+
+def _number(option: str, text: str) -> float:
+    try:
+        return float(text.replace("−", "-"))
+    except ValueError:
+        raise SlopewiseError(f"{option} has {quoted(text)} where a number such as 1.5 belongs.") from None
+
+
+def _start(text: str) -> list[float] | dict[str, float]:
+    pieces = [piece.rpartition("=") for piece in text.split(",")]
+    values = [_number("--start", value) for _, _, value in pieces]
+    names = [name.strip().strip("`") for name, _, _ in pieces]
+    if not any(names):
+        return values
+    if not all(names) or len(set(names)) < len(names):
+        raise SlopewiseError("--start must name each variable once, as in x=-1.2,y=1, or name none.")
+    return dict(zip(names, values, strict=True))
