@@ -73,6 +73,7 @@ FORMS = {
     "index": "," + HEADER + "".join(f"{n},{line}" for n, line in enumerate(LINES)),
     "footer": CLEAN + "\nSource: Office, 2020\n* provisional\n(30 rows)",
     "padded footer": CLEAN + ",,\nEnd of report,,\n",
+    "second table": CLEAN + "\nlevel,count\n1,12\n2,18\n",
     "row count": CLEAN + "30 rows\n",
     "end-of-file mark": CLEAN + "\x1a",
     "total": CLEAN + "Total,812,\n",
@@ -211,3 +212,16 @@ def test_a_row_is_located_across_chunks(saved, cells, small_chunks):
     text = "Title\nx,g\n" + '1,"a\nb"\n\n' * 1000 + "oops,c\n" + "1,c\n" * 500
     with pytest.raises(sw.SlopewiseError, match=r"row 1001 \(line 3003 "):
         cells(saved(text), ["x", "g"])
+
+
+@pytest.mark.parametrize("odd", ["1,2,3,4,5,6,7,8,9\n", "1,2,3,4,5,6,7,8,9\n1,2,3,4,5,6,7\n"])
+def test_a_long_row_is_noticed_when_few_columns_are_used(odd, saved, cells, small_chunks):
+    rows = "1,2,3,4,5,6,7,8\n" * 300
+    assert cells(saved(f"a,b,c,d,e,f,g,h\n{rows}"), ["c"]) == {"c": [3] * 300}
+    with pytest.raises(sw.SlopewiseError, match="line 302 "):
+        cells(saved(f"a,b,c,d,e,f,g,h\n{rows}{odd}{rows}"), ["c"])
+
+
+def test_a_level_is_not_taken_for_a_name(saved, cells):
+    with pytest.raises(sw.SlopewiseError, match="no column 'ab'"):
+        cells(saved(CLEAN), ["ab"])

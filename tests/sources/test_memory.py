@@ -129,7 +129,7 @@ def test_blocks_are_views_in_row_order():
 
 
 def test_arrays_go_by_position(cells):
-    for X in ([[1, 2], [3, 4]], np.matrix([[1, 2], [3, 4]]), pl.DataFrame({"b": [1, 3], "a": [2, 4]})):
+    for X in ([[1, 2], [3, 4]], np.ma.array([[1, 2], [3, 4]]), pl.DataFrame({"b": [1, 3], "a": [2, 4]})):
         source = array_source(X, pd.DataFrame({"t": [5, 6]}), {"weights": [1, 2]})
         assert cells(source) == {"x1": [1, 3], "x2": [2, 4], "y": [5, 6]}
         assert source.has("weights")

@@ -33,6 +33,7 @@ class Column(NamedTuple):
     kind: Kind
     levels: tuple[str, ...] = ()  # A categorical type's own order.
     single: bool = False  # Stored with no more than float32's precision.
+    unit: str = ""  # Written beside each number, such as "kg", "$" or "%". 7% is read as 7.
 
 
 class Labels(NamedTuple):

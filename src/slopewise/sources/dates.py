@@ -46,7 +46,9 @@ _ONE_WAY = (
     f"{_NAME}[-/ ]{_DAY}{_NTH}(?:, ?|[-/ ]){_YEAR}",
     f"{_LONG_YEAR}[-/ ]{_NAME}(?:[-/ ]{_DAY})?",
     f"{_NAME}[-/ ]{_LONG_YEAR}",
+    f"{_NAME}-{_YEAR}",  # How Excel shows a month.
     f"{_LONG_YEAR}[-/m](?P<m>0[1-9]|1[0-2])",
+    f"{_MONTH}/{_LONG_YEAR}",
 )
 _BY_ORDER = {
     "dmy": f"{_DAY}(?:[-/]|\\. ?){_MONTH}(?:[-/]|\\. ?){_YEAR}",
@@ -73,7 +75,7 @@ def _date(form: str, cell: str) -> tuple[int, int] | None:
     return None
 
 
-_ROUGHLY = re.compile(r"[0-9]+(?:[-/.年] ?[0-9]+[-/.月]|[-/m][01][0-9]$)|.*[a-zà-û]{3}.*[0-9]{2}")
+_ROUGHLY = re.compile(r"[0-9]+(?:[-/.年] ?[0-9]+[-/.月]|[-/m][0-9]+$)|.*[a-zà-û]{3}.*[0-9]{2}")
 
 
 def date_orders(cell: str) -> tuple[str, ...] | None:

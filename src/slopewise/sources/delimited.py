@@ -6,7 +6,7 @@ import functools
 import io
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from os.path import getsize
 from typing import NamedTuple
 
@@ -15,18 +15,20 @@ import polars as pl
 
 from slopewise.errors import SlopewiseError, counted, listed, quoted
 from slopewise.sources import footers
-from slopewise.sources.base import Column, Kind
+from slopewise.sources.base import Kind
 from slopewise.sources.dates import ORDERS
-from slopewise.sources.fields import PROBED_ROWS, Field
+from slopewise.sources.fields import PROBED_ROWS, Field, text_field
 from slopewise.sources.hints import DELIMITERS, Hints, option
 from slopewise.sources.layout import SEARCHED_LINES, find_layout
 from slopewise.sources.names import Header
 from slopewise.sources.notation import Cells, Notation, infer_table, settle
-from slopewise.sources.parsing import NO_ROWS, Parser, Rows, without
+from slopewise.sources.parsing import NO_ROWS, Needs, Parser, Rows, without
 from slopewise.sources.parts import Part, Piece
 from slopewise.sources.records import LONGEST_LINE, Chunk, Records, chunks, regularised, separator, too_long
 from slopewise.sources.streams import File, decoded, encoding_of, first_bytes
 from slopewise.sources.totals import Totals
+
+_TEXT = Needs()
 
 
 class _Plan(NamedTuple):
@@ -70,7 +72,7 @@ class DelimitedPart(Part):
             data += read.data
             if len(data) - data.rfind(b"\n") > LONGEST_LINE:
                 raise too_long(self._file, data.count(b"\n") + 1)
-        if b"\0" in data[:4096]:
+        if data.count(b"\0", 0, 4096) > 8:
             raise SlopewiseError(
                 f"{self.label} is not a table in a format that slopewise reads. Save it as CSV, Parquet or "
                 f"Excel, or if it is text, name its encoding with {option('encoding')}."
@@ -87,15 +89,20 @@ class DelimitedPart(Part):
             cells = (dict(column.drop_nulls().value_counts(name="n").iter_rows()) for column in later)
             self._notations[position] = settle(self._notations[position], cells)
             self._used.add(position)
-        notation = self._notations[position]
-        return Field(Column(self.header.names[position], notation.kind or Kind.NUMBER), notation)
+        return text_field(self.header.names[position], self._notations[position])
 
     def pieces(self, numbers: Collection[int], others: Collection[int]) -> Iterator[Piece]:
         plain = [position for position in numbers if position not in others and self._is_plain(position)]
         decimal = max(".,", key=list(map(self._decimal, plain)).count)
         floats = {position: self._marks[position] for position in plain if self._decimal(position) == decimal}
+        used = {*numbers, *others, *(self._totals.labelled if self._totals else ())}
+        needs = Needs(floats, decimal, used if 2 * len(used) < self.layout.width else ())
         for chunk in self._chunks():
-            yield Piece(functools.partial(self._read, chunk, floats, decimal), chunk.share)
+            # Any column may show that the last row is a total.
+            yield Piece(
+                functools.partial(self._read, chunk, needs._replace(only=()) if chunk.last else needs),
+                chunk.share,
+            )
 
     def _decimal(self, position: int) -> str:
         notation = self._notations[position]
@@ -112,13 +119,13 @@ class DelimitedPart(Part):
             (cell for cell in cells if cell and cell.lower() in marks), key=cells.__getitem__, default=""
         )
 
-    def _read(self, chunk: Chunk, floats: Mapping[int, str] = {}, decimal: str = ".") -> pl.DataFrame:
+    def _read(self, chunk: Chunk, needs: Needs = _TEXT) -> pl.DataFrame:
         """The chunk's observations."""
         data = regularised(chunk, self.layout.delimiter)
         plan, skipped = self._plans.get(chunk.line), Counter[str]()
         end = plan.end if plan else self._footer_start(data, skipped) if chunk.last else len(data)
         data = data[:end]
-        frame, suspect = self._parser.parse(data, chunk.line, floats, decimal)
+        frame, suspect = self._parser.parse(data, chunk.line, needs)
         if plan is None:
             dropped = self._parser.odd_records(data, chunk.line, frame, skipped) if suspect else NO_ROWS
             kept = without(frame, dropped)

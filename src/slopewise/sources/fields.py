@@ -23,6 +23,11 @@ class Field(NamedTuple):
     notation: Notation
 
 
+def text_field(name: str, notation: Notation) -> Field:
+    """A column with nothing in it counts as numbers."""
+    return Field(Column(name, notation.kind or Kind.NUMBER, unit="".join(notation.unit)), notation)
+
+
 def describe(
     name: str, vector: Vector, rows: int, conventions: Conventions, rest: Iterable[Vector] = ()
 ) -> Field:
@@ -37,7 +42,7 @@ def describe(
 
         probe = _cells(vector.take(slice(0, rows, rows // (PROBED_ROWS + 1) + 1)))
         notation = settle(infer(probe, conventions), everything())
-        return Field(Column(name, notation.kind or Kind.TEXT), notation)
+        return text_field(name, notation)
     notation = Notation(conventions, vector.kind)
     levels = (
         tuple(dict.fromkeys(filter(None, spelt_levels(vector.levels, notation)))) if vector.levels else ()

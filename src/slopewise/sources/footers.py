@@ -55,7 +55,7 @@ def _role(records: Records, index: int, layout: Layout) -> str:
     if (_NOTE.match(first) and values < 2) or (is_comment(records.text(index)) and not whole):
         return "note"
     if values:
-        return "unsure" if strays and first == label else "data"
+        return "unsure" if (strays and first == label) or len(cells) < len(layout.names) else "data"
     if len(cells) < len(layout.names):
         # A file cut short in a row's first cells ends in the start of some other row.
         cut = (

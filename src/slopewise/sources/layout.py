@@ -6,6 +6,7 @@ rows below it. With no names to go by, it is the row of words just above the fir
 
 import contextlib
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,9 @@ from slopewise.sources.records import split
 
 SEARCHED_LINES = 1000
 _JUDGED_ROWS = 40
-_COMMENT = re.compile(r"\s*(#+|//|%)(\s|$)|##|#[^,;\t|]*[a-z] [^,;\t|]*$")
+_COMMENT = re.compile(r"\s*(#+|//|%)(\s|$)|##|#(?=[^,;\t|]*$).*[a-z] ")
 _COMMENT_MARK = re.compile(r"^\s*(#+|//|%(?=\s))\s*")
-RULER = re.compile(r"[-=_+|: ]*[-=_]{2}[-=_+|: ]*")
+RULER = re.compile(r"(?=.*?[-=_]{2})[-=_+|: ]+")
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]")
 _YEAR = re.compile(r"(1[89]|20)\d\d")
 
@@ -164,18 +165,23 @@ class _Reading:
             if first:
                 yield _Row(first.start, first.start, list(numbered_names(self.extent_at_most())), False), True
             return
-        if line is None and (likeliest := self.likeliest()):
+        if line:
+            rows = (row for row in self.rows if row.start + 1 == line)
+            yield from ((header, True) for row in rows for header in self.as_header(row))
+            return
+        if likeliest := self.likeliest():
             yield likeliest, True
-        found = 0
-        for row in self.rows:
-            if line is None and wanted and found < 20:
-                text = folded(" ".join(row.cells))
-                if any(name in text for name in wanted):
-                    headers = [h for h in self.as_header(row) if wanted & set(map(folded, h.cells))]
-                    found += bool(headers)
-                    yield from ((header, False) for header in headers)
-            elif row.start + 1 == line:
-                yield from ((header, True) for header in self.as_header(row))
+        texts = ((row, folded(" ".join(row.cells))) for row in self.rows if wanted)
+        mentions = (row for row, text in texts if any(name in text for name in wanted))
+        named = (h for row in mentions for h in self.as_header(row) if wanted & set(map(folded, h.cells)))
+        for header in itertools.islice(named, 20):
+            # Inside the table, a name may well be some row's value.
+            if (
+                not likeliest
+                or header.start <= likeliest.start
+                or (self.below(header) and self.is_plausible(header))
+            ):
+                yield header, False
 
     def extent_at_most(self) -> int:
         return max(row.extent for row in self.table if len(row.cells) == self.width)

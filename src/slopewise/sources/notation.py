@@ -14,11 +14,10 @@ from slopewise.sources.dates import date_orders
 from slopewise.sources.hints import Hints
 from slopewise.sources.numerals import Numeral, numeral
 
-_SPREADSHEET_ERRORS = """#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! err:502
+_MISSING = r"""na n/a nan null <na> nat \n ? . .. ... … : *** **** *****
+#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! err:502
 #nv #wert! #zahl! #bezug! #valeur! #n/d #n/b #¡div/0! #¡valor!"""
-MISSING_MARKS = frozenset(
-    ["", "na", "n/a", "nan", "null", "?", ".", "***", "<na>", "nat", *_SPREADSHEET_ERRORS.split()]
-)
+MISSING_MARKS = frozenset(["", *_MISSING.split()])
 TRUTHS = {"true": "True", "false": "False"}
 _DIGIT = re.compile("[0-9]")
 

@@ -11,10 +11,11 @@ if TYPE_CHECKING:
 
 _SPACES = " \u00a0\u2009\u202f"
 _MINUSES = "−–‐‑－"
+_WIDE = dict(zip("０１２３４５６７８９．，＋％", "0123456789.,+%", strict=True))
 _SIGN = f"[-+{_MINUSES}]?"
 _GAP = f"[{_SPACES}]*"
 _CURRENCY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫₱฿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|kr|Rs|Fr)\\.? )"
-_UNIT = "(?:[^\\W\\d_]|[%‰°$€£¥₹₽₺])(?:[^\\W\\d_]|[/%°·²³$€£.]| ?/ ?){0,15}(?:\\^?[23])?"
+_UNIT = "(?:[^\\W\\d_]|[%‰°$€£¥₹₽₺])(?:[^\\W\\d_]|[%°·²³$€£.]| ?/ ?){0,15}(?:\\^?[23])?"
 
 
 class Numeral(NamedTuple):
@@ -51,7 +52,8 @@ def numeral(cell: str) -> Numeral | None:
         return None
     if (plain := _PLAIN.fullmatch(cell)) and len(plain[1] or "") != 4 and cell[0] not in "eE":
         return _POINTED if plain[1] else _WHOLE
-    cell = cell[1:-1] if cell.startswith("(") and cell.endswith(")") else cell
+    cell = cell if cell.isascii() else cell.translate(str.maketrans(_WIDE))
+    cell = cell[1:-1] if cell.startswith("(") and cell.endswith(")") else cell.removesuffix("-")
     found = {decimal: match for decimal in ".," if (match := _any_unit(decimal).fullmatch(cell))}
     if not found:
         return None
@@ -75,15 +77,23 @@ def read_plain(text: pl.Series, decimal: str) -> pl.Series:
 
 
 def read_dressed(text: pl.Series, decimal: str, unit: tuple[str, str]) -> pl.Series:
-    """Cells with thousands marks, typographic signs, accountants' brackets or the given unit."""
+    """Cells with thousands marks, typographic signs, an accountant's (5) or 5-, or the given unit."""
     import polars as pl
 
-    before, after = (pl.escape_regex(part) for part in unit)
-    cell = _cell(decimal, before, after)
-    fits = text.str.contains(f"^[{_SPACES}\t]*(?:{cell}|\\({cell}\\)|0)[{_SPACES}\t]*$")
+    cell = _cell(decimal, *(pl.escape_regex(part) for part in unit))
     changes = dict.fromkeys([*filter(None, unit), *_SPACES, *"\t.,'’)"], "") | dict.fromkeys(
         _MINUSES + "(", "-"
     )
     changes |= {decimal: "."} | {f"{letter}{sign}": f"e{sign}" for letter in "dD" for sign in "+-"}
-    plain = text.str.replace_many(changes, leftmost=True).cast(pl.Float64, strict=False)
-    return plain.set(~fits.fill_null(False), None)
+
+    def read(text: pl.Series) -> pl.Series:
+        fits = text.str.contains(f"^[{_SPACES}\t]*(?:{cell}|\\({cell}\\)|0)[{_SPACES}\t]*$")
+        plain = text.str.replace_many(changes, leftmost=True).cast(pl.Float64, strict=False)
+        return plain.set(~fits.fill_null(False), None)
+
+    numbers = read(text)
+    places = numbers.is_null().arg_true()
+    if len(places := places.filter(text.gather(places).str.contains(".- *$|[０-９]"))):
+        rare = text.gather(places).str.replace_many(_WIDE).str.replace("^(.*)- *$", "-$1")
+        numbers.scatter(places, read(rare))
+    return numbers

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,14 @@ Rows = NDArray[np.intp]
 NO_ROWS: Rows = np.zeros(0, np.intp)
 
 
+class Needs(NamedTuple):
+    """What a pass would like of the parser. Where that cannot be had, every column comes, as text."""
+
+    floats: Mapping[int, str] = {}  # Columns of plain numbers, each with its usual missing mark.
+    decimal: str = "."
+    only: Collection[int] = ()  # If there are any, the other columns may be left null.
+
+
 class Parser:
     """A file's chunks may come in any order once its first has been parsed, which shows its habits."""
 
@@ -28,39 +37,47 @@ class Parser:
         self._separator = separator(layout.delimiter)
         self._first_line = layout.skipped + 1
         self._often_ragged = False
+        self._may_select = True
         self._dressed: set[int] = set()  # Columns whose numbers Polars' parser does not take.
 
-    def parse(
-        self, data: bytes, line: int, floats: Mapping[int, str], decimal: str
-    ) -> tuple[pl.DataFrame, bool]:
-        """One row for each record, and whether some record may not be a row of the table.
-
-        The columns in `floats`, each with its usual missing mark, are floats where that works.
-        """
+    def parse(self, data: bytes, line: int, needs: Needs) -> tuple[pl.DataFrame, bool]:
+        """One row for each record, and whether some record may not be a row of the table."""
         text: dict[str, type[pl.DataType]] = {
             str(position): pl.String for position in range(self._layout.width)
         }
-        # All columns are read, since selecting some turns off the check for long rows.
-        read = functools.partial(pl.read_csv, separator=self._separator)
+        read = functools.partial(pl.read_csv, data, separator=self._separator)
 
-        def typed(source: bytes, positions: set[int]) -> pl.DataFrame | None:
-            schema = text | {str(position): pl.Float64 for position in positions}
-            marks = {str(position): floats[position] for position in positions if floats[position]}
+        def typed(floats: Collection[int], columns: list[int] | None = None) -> pl.DataFrame | None:
+            schema = text | {str(position): pl.Float64 for position in floats}
+            marks = {str(position): needs.floats[position] for position in floats if needs.floats[position]}
             with contextlib.suppress(pl.exceptions.PolarsError):
-                return read(source, schema=schema, null_values=marks or None, decimal_comma=decimal == ",")
+                return read(
+                    schema=schema,
+                    columns=columns,
+                    null_values=marks or None,
+                    decimal_comma=needs.decimal == ",",
+                )
             return None
 
         # Even when told of decimal commas, Polars would read 1.234 as a little over one.
-        plain = set() if decimal == "," and b"." in data else floats.keys() - self._dressed
-        frame = typed(data, plain)
-        if frame is None and plain:
-            frame = typed(data, set())
-            if line == self._first_line:
-                self._dressed |= plain
+        floats = set() if needs.decimal == "," and b"." in data else needs.floats.keys() - self._dressed
+        if needs.only and self._may_select:
+            # Selecting turns off the check for long rows, but with none short, a long one shows by count.
+            some = typed(floats, sorted({0, *needs.only, len(text) - 1}))
+            if some is not None and not some.to_series(-1).has_nulls() and self._has_full_rows(some, data):
+                some = some.select(name if name in some else pl.lit(None).alias(name) for name in text)
+                if not self._is_suspect(some, data):
+                    return some, False
+            self._may_select = False
+        frame = typed(floats)
+        if frame is None and floats and (frame := typed(())) is not None:
+            self._dressed |= {
+                p for p in floats if not _is_plain(frame.to_series(p), needs.floats[p], needs.decimal)
+            }
         if frame is not None:
             return frame, self._is_suspect(frame, data)
         try:
-            return read(data, schema=text, truncate_ragged_lines=True), True
+            return read(schema=text, truncate_ragged_lines=True), True
         except pl.exceptions.PolarsError as error:
             raise SlopewiseError(
                 f"Cannot read on from {self._place(line)}: {str(error).splitlines()[0]}. "
@@ -73,11 +90,11 @@ class Parser:
             return True
         if first.dtype == pl.String and (b"#" in data or (first == names[0]).any()):
             return True
-        if not frame.to_series(-1).has_nulls():
-            return False
         # No record is too long, so any that is short shows in the count of separators.
-        expected = (frame.height + 1) * (frame.width - 1)
-        return b'"' in data or count_byte(data, self._separator.encode()) != expected
+        return frame.to_series(-1).has_nulls() and (b'"' in data or not self._has_full_rows(frame, data))
+
+    def _has_full_rows(self, frame: pl.DataFrame, data: bytes) -> bool:
+        return count_byte(data, self._separator.encode()) == (frame.height + 1) * (self._layout.width - 1)
 
     def odd_records(self, data: bytes, line: int, frame: pl.DataFrame, skipped: Counter[str]) -> Rows:
         """The empty lines, comments and repeats of the header. Refuses a row whose cells may have slipped."""
@@ -130,6 +147,11 @@ class Parser:
             f"The table has {counted(names, 'column')}, but {place} has {counted(cells, 'cell')}: "
             f"{quoted(records.text(index))}. {advice}. If the table ends above it, use {option('footer')}."
         )
+
+
+def _is_plain(text: pl.Series, mark: str, decimal: str) -> bool:
+    text = text.filter(text != mark).str.replace(decimal, ".", literal=True)
+    return not text.cast(pl.Float64, strict=False).has_nulls()
 
 
 def without(frame: pl.DataFrame, rows: Rows) -> pl.DataFrame:

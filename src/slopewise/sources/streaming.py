@@ -78,7 +78,7 @@ class StreamSource(Source):
         for part, field in others:
             kinds = {first.column.kind, field.column.kind}
             if kinds == {Kind.NUMBER, Kind.DATE} or (
-                kinds == {Kind.NUMBER} and first.notation.unit != field.notation.unit
+                kinds == {Kind.NUMBER} and first.column.unit != field.column.unit
             ):
                 raise SlopewiseError(
                     f"Column {quoted(name)} holds {_content(first)} in {first_part.label}, but "
@@ -190,7 +190,7 @@ class StreamSource(Source):
 
 
 def _content(field: Field) -> str:
-    unit = "".join(field.notation.unit)
+    unit = field.column.unit
     return f"numbers in {quoted(unit)}" if unit else f"{field.column.kind}s"
 
 

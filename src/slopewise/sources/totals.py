@@ -25,13 +25,13 @@ _SUMMED_COLUMNS = 20
 class Totals:
     def __init__(self, shapes: list[str], notations: list[Notation]) -> None:
         self._shapes, self._notations = shapes, notations
-        self._labelled = {0, *[position for position, usual in enumerate(shapes) if usual == "word"][:2]}
+        self.labelled = {0, *[position for position, usual in enumerate(shapes) if usual == "word"][:2]}
         self._throughout = False  # The first chunk has subtotals, so the later ones need no proof.
 
     def find(self, frame: pl.DataFrame, earlier: Iterable[pl.DataFrame] | None, last: bool) -> Rows:
         """The totals in a chunk. Any chunks before it are read only to check a likely grand total."""
         totals, first = NO_ROWS, earlier is None
-        for position in self._labelled:
+        for position in self.labelled:
             column = frame.to_series(position)
             if column.dtype == pl.String and len(rows := column.str.contains(SUBTOTAL).arg_true().to_numpy()):
                 rows = rows.astype(np.intp)
@@ -58,7 +58,9 @@ class Totals:
         for values, position in zip(numbers.T, positions, strict=False):
             column = frame.to_series(position)
             values[:] = (
-                read_text(column, self._notations[position])[0] if column.dtype == pl.String else column
+                read_text(column, self._notations[position])[0]
+                if column.dtype == pl.String
+                else column.cast(pl.Float64)
             )
         numbers[np.isinf(numbers)] = np.nan
         return numbers

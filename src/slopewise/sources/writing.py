@@ -20,7 +20,7 @@ _TEXT = {"": ",", "csv": ",", "txt": ",", "tsv": "\t", "tab": "\t", "jsonl": "",
 _BINARY = {"parquet": "sink_parquet", "arrow": "sink_ipc", "feather": "sink_ipc", "ipc": "sink_ipc"}
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 # A signed number, perhaps with a unit, or a lone sign: nothing that a spreadsheet could call or refer to.
-_HARMLESS = r"^\s*[-+](?:[$€£¥]?[0-9.,'\s]*(?:[eE][-+]?[0-9]+)?\s?[%\p{L}€°/]{0,8}|-+)\s*$"
+_HARMLESS = r"^\s*[-+](?:[$€£¥.,]?[0-9][0-9.,'\s]*(?:[eE][-+]?[0-9]+)?[%\p{L}€°]{0,8}|[iI]nf|-*)\s*$"
 _CONTROLS = [
     chr(code) for code in (*range(32), *range(127, 160), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 ]
