@@ -1,0 +1,68 @@
+"""A SciPy sparse matrix as a table. No more than a block of its rows is ever dense."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.errors import SlopewiseError
+from slopewise.sources.base import Block, Column, Kind, Request
+from slopewise.sources.memory import MemorySource
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def by_rows(X: Any) -> Any:
+    """The matrix as compressed rows of doubles without repeats, sharing its memory if it is that already."""
+    from scipy.sparse import csr_array
+
+    if X.dtype.kind not in "fiub" or X.ndim > 2:
+        raise SlopewiseError(f"X is sparse, with {X.ndim} dimensions of {X.dtype}. Pass a matrix of real numbers.")
+    X = X.reshape(-1, 1) if X.ndim == 1 else X
+    if X.format == "csr" and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    rows = csr_array(X, dtype=np.float64)
+    if X.format != "csr":
+        rows.sum_duplicates()
+    return rows
+
+
+class SparseSource(MemorySource):
+    """X's columns under the given names, and then the columns of a table of companions, such as y."""
+
+    def __init__(self, X: Any, names: Sequence[str], companions: Any) -> None:
+        self.matrix, self._companions = by_rows(X), companions
+        self._positions = {name: position for position, name in enumerate(names)}
+        self._single = X.dtype.char == "f"
+        super().__init__((*names, *companions._header.names), self._values_at, X.shape[0])
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self._positions, *self._companions.names)
+
+    def _values_at(self, position: int) -> Any:
+        width = len(self._positions)
+        if position >= width:
+            return self._companions.values_at(position - width)
+        return self.matrix[:, [position]].toarray().ravel()
+
+    def column(self, name: str) -> Column:
+        return Column(name, Kind.NUMBER, (), self._single) if name in self._positions else super().column(name)
+
+    def companion(self, name: str) -> NDArray[np.float64]:
+        return np.asarray(self._numbers(name, slice(0, self.rows)), dtype=np.float64)
+
+    def _block(self, request: Request, rows: slice) -> Block:
+        others = tuple(name for name in request.numbers if name not in self._positions)
+        block = super()._block(request._replace(numbers=others), rows)
+        if len(others) == len(request.numbers):
+            return block
+        dense, rest = self.matrix[rows].toarray(order="F").T, iter(block.numbers)
+        numbers = [dense[self._positions[n]] if n in self._positions else next(rest) for n in request.numbers]
+        return Block(block.start, block.rows, numbers, block.labels, block.whole_rows)
