@@ -16,6 +16,7 @@ _KINDS = {
     "penalized": "penalized",
     "groups": "groups",
     "responses": "responses",
+    "wide": "wide",
 }
 
 

@@ -49,7 +49,7 @@ def build_app() -> typer.Typer:
     for name in COMMANDS:
         if find_spec(f"slopewise.cli.{name}"):
             module = import_module(f"slopewise.cli.{name}")
-            app.command(name, epilog=module.EXAMPLES)(module.command)
+            app.command(name, epilog=module.EXAMPLES, cls=getattr(module, "Command", None))(module.command)
     return app
 
 

@@ -165,7 +165,10 @@ class _Binder:
         self.factors: dict[Node, Factor] = {}
 
     def terms(self, formula: Formula) -> tuple[Term, ...]:
-        """R's coding: a factor has contrasts if the rest of its term lies within an earlier term."""
+        """R's coding: a factor has contrasts if the rest of its term lies within an earlier term.
+
+        Without an intercept, the first factor has a column for every level.
+        """
         terms = []
         holders: defaultdict[Node, set[int]] = defaultdict(set)
         needs_constant = not formula.intercept
@@ -177,9 +180,8 @@ class _Binder:
                     parts.append(self._numeric(node))
                     continue
                 others = [holders[other] for other in variables if other is not node]
-                full = bool(others) and not set.intersection(*others)
-                if needs_constant and not full:
-                    full, needs_constant = True, False
+                full = needs_constant or (bool(others) and not set.intersection(*others))
+                needs_constant = False
                 parts.append(Coded(factor, full))
             for node in variables:
                 holders[node].add(number)

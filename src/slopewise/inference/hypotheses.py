@@ -60,7 +60,7 @@ def linear_test(fit: Fit, hypothesis: str) -> FTest:
         if unidentified.any():
             aliased = np.array(fit.layout.names)[~solution.kept][unidentified.any(axis=0)]
             raise SlopewiseError(
-                f"The data cannot test this, because it involves columns tied to the aliased {listed(aliased)}. "
+                f"The data cannot test this: it involves columns tied to the aliased {listed(aliased)}. "
                 "Drop the aliased terms and fit again."
             )
     loadings, excess = weights @ solution.spread, weights @ np.nan_to_num(solution.coef) + constants

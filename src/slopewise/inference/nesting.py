@@ -24,7 +24,8 @@ def nested_test(small: Fit, large: Fit) -> FTest:
     for term in (None, *small.design.terms)[not small.design.intercept :]:
         if not all(_is_spanned(piece, pieces) for piece in _term_pieces(small.design, term)):
             raise SlopewiseError(
-                f"The models are not nested: the larger one has no {quoted(term.label if term else 'Intercept')}. "
+                "The models are not nested: the larger one has no "
+                f"{quoted(term.label if term else 'Intercept')}. "
                 "Compare their AIC, or test restrictions with model.test."
             )
     df = large.solution.rank - small.solution.rank

@@ -1,5 +1,6 @@
 """Hypotheses such as "a = b, 2 c = 1", as rows of weights on the coefficients."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -30,7 +31,7 @@ def parse_restrictions(text: str, names: Sequence[str]) -> list[list[float]]:
             sides.append(_linear(tree, text, places, names))
         if len(sides) == 1 and "=" not in restriction[0]:
             sides.append({})
-        for left, right in zip(sides, sides[1:], strict=False):
+        for left, right in itertools.pairwise(sides):
             rows.append([left.get(key, 0.0) - right.get(key, 0.0) for key in (*range(len(names)), -1)])
         if len(sides) < 2 or not all(any(row[:-1]) for row in rows):
             raise refusal(text, restriction.start(), f"This restricts no coefficient. {_ADVICE}")

@@ -1,0 +1,69 @@
+"""Benchmark results as the page docs/benchmarks.md."""
+
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+from harness import duration
+from threadpoolctl import threadpool_info
+
+PACKAGES = "numpy scipy numba polars pandas polars-ds polars-ols scikit-learn statsmodels glum pyfixest dask"
+HEADER = ["job", "peer", "slopewise", "peer's time", "ratio", "target", "same answer"]
+METHOD = """\
+# Benchmarks
+
+`make bench` measures everything here and rewrites this page. `make bench TOPICS=fit` runs one topic.
+
+Each job runs through slopewise and then through each peer, in one process, on the same data. A time is the
+least of repeated calls, so it leaves out imports and compilation, except for whole commands, which start a new
+process each time. The ratio is the peer's time over ours: above 1, slopewise is faster. Where the two compute
+the same numbers, they are compared. Each table starts with its worst ratio.
+"""
+
+
+def is_missed(row):
+    return row.target is not None and row.ratio < row.target
+
+
+def cells(row):
+    target = "" if row.target is None else f"{row.target:g}×" + " **missed**" * is_missed(row)
+    same = {True: "yes", False: "**no**", None: "not compared"}[row.agrees]
+    times = duration(row.our_seconds), duration(row.peer_seconds)
+    return [row.job, row.peer, *times, f"{row.ratio:.{1 if row.ratio >= 3 else 2}f}×", target, same]
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return (
+        "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+        + "\n"
+    )
+
+
+def machine():
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
+    return (
+        f"Hardware: {named[1] if named else platform.processor()}, {os.cpu_count()} cores, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}. "
+        f"BLAS: {blas['internal_api']} with its {blas.get('architecture', 'default')} kernels.\n\n"
+        f"Python {platform.python_version()}, {versions}.\n"
+    )
+
+
+def render(results):
+    races = [row for _, rows, _ in results for row in rows if row.target is not None]
+    missed = sum(map(is_missed, races))
+    parts = [METHOD, machine(), f"Of {len(races)} rows with a target, {missed} miss it.\n"]
+    for title, rows, figures in results:
+        parts.append(f"## {title}\n")
+        if rows:
+            parts.append(table(HEADER, map(cells, sorted(rows, key=lambda row: row.ratio))))
+        if figures:
+            parts.append(table(["measurement", "result", "target"], figures))
+    return "\n".join(parts)
