@@ -184,3 +184,11 @@ def test_a_spool_lasts_until_its_owner_closes_it(tmp_path, monkeypatch, cells):
     with pytest.raises(KeyboardInterrupt):
         open_source(interrupted())
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize(("fitted", "new"), [("2024-05-04", "45416"), ("5 kg", "5 g"), ("7%", "0.07")])
+def test_a_column_on_another_scale_is_refused(fitted, new, saved):
+    column = open_source(saved(f"n,x\n1,{fitted}\n")).column("x")
+    open_source(saved("n,x\n1,\n")).expect(column)
+    with pytest.raises(sw.SlopewiseError, match=r"'x'.*same way"):
+        open_source(saved(f"n,x\n1,{new}\n")).expect(column)

@@ -100,6 +100,9 @@ class Source(ABC):
         """Every block's result, merged. `merge` is associative, and both functions can be pickled."""
         return functools.reduce(merge, self.map(request, function))
 
+    def expect(self, fitted: Column) -> None:  # noqa: B027 (values in memory are taken as given)
+        """Refuses a file whose column is on another scale than a model's, such as g for kg."""
+
     def notes(self) -> tuple[str, ...]:
         """Sentences for a summary on how the source was read; complete once a pass has ended."""
         return ()

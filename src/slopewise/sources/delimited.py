@@ -25,7 +25,7 @@ from slopewise.sources.notation import Cells, Notation, infer_table, settle
 from slopewise.sources.parsing import NO_ROWS, Needs, Parser, Rows, without
 from slopewise.sources.parts import Part, Piece
 from slopewise.sources.records import LONGEST_LINE, Chunk, Records, chunks, regularised, separator, too_long
-from slopewise.sources.streams import File, decoded, encoding_of, first_bytes
+from slopewise.sources.streams import File, count_lines, decoded, encoding_of, first_bytes
 from slopewise.sources.totals import Totals
 
 _TEXT = Needs()
@@ -66,7 +66,7 @@ class DelimitedPart(Part):
     def _first_lines(self) -> list[str]:
         data, wanted = b"", SEARCHED_LINES + (self._hints.header or 0)
         for read in decoded(self._file, self._encoding):
-            if data.count(b"\n") > 10 + (self._hints.header or 0):
+            if count_lines(data) > 10 + (self._hints.header or 0):
                 data = data[: data.rfind(b"\n") + 1]
                 break
             data += read.data
@@ -96,7 +96,7 @@ class DelimitedPart(Part):
         decimal = max(".,", key=list(map(self._decimal, plain)).count)
         floats = {position: self._marks[position] for position in plain if self._decimal(position) == decimal}
         used = {*numbers, *others, *(self._totals.labelled if self._totals else ())}
-        needs = Needs(floats, decimal, used if 2 * len(used) < self.layout.width else ())
+        needs = Needs(floats, decimal, bool(others), used if 2 * len(used) < self.layout.width else ())
         for chunk in self._chunks():
             # Any column may show that the last row is a total.
             yield Piece(

@@ -23,7 +23,7 @@ SEARCHED_LINES = 1000
 _JUDGED_ROWS = 40
 _COMMENT = re.compile(r"\s*(#+|//|%)(\s|$)|##|#(?=[^,;\t|]*$).*[a-z] ")
 _COMMENT_MARK = re.compile(r"^\s*(#+|//|%(?=\s))\s*")
-RULER = re.compile(r"(?=.*?[-=_]{2})[-=_+|: ]+")
+RULER = re.compile(r"(?=[-=_+|: ]+$).*?[-=_]{2}.*")
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]")
 _YEAR = re.compile(r"(1[89]|20)\d\d")
 

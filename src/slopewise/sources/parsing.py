@@ -26,6 +26,7 @@ class Needs(NamedTuple):
 
     floats: Mapping[int, str] = {}  # Columns of plain numbers, each with its usual missing mark.
     decimal: str = "."
+    text: bool = True  # Whether any cell is wanted as it is spelt.
     only: Collection[int] = ()  # If there are any, the other columns may be left null.
 
 
@@ -45,7 +46,8 @@ class Parser:
         text: dict[str, type[pl.DataType]] = {
             str(position): pl.String for position in range(self._layout.width)
         }
-        read = functools.partial(pl.read_csv, data, separator=self._separator)
+        source = data if needs.text or data.isascii() else data.replace("−".encode(), b"-")
+        read = functools.partial(pl.read_csv, source, separator=self._separator)
 
         def typed(floats: Collection[int], columns: list[int] | None = None) -> pl.DataFrame | None:
             schema = text | {str(position): pl.Float64 for position in floats}

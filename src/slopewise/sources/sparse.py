@@ -22,7 +22,9 @@ def by_rows(X: Any) -> Any:
     from scipy.sparse import csr_array
 
     if X.dtype.kind not in "fiub" or X.ndim > 2:
-        raise SlopewiseError(f"X is sparse, with {X.ndim} dimensions of {X.dtype}. Pass a matrix of real numbers.")
+        raise SlopewiseError(
+            f"X is sparse, with {X.ndim} dimensions of {X.dtype}. Pass a matrix of real numbers."
+        )
     X = X.reshape(-1, 1) if X.ndim == 1 else X
     if X.format == "csr" and not X.has_canonical_format:
         X = X.copy()
@@ -53,7 +55,9 @@ class SparseSource(MemorySource):
         return self.matrix[:, [position]].toarray().ravel()
 
     def column(self, name: str) -> Column:
-        return Column(name, Kind.NUMBER, (), self._single) if name in self._positions else super().column(name)
+        return (
+            Column(name, Kind.NUMBER, (), self._single) if name in self._positions else super().column(name)
+        )
 
     def companion(self, name: str) -> NDArray[np.float64]:
         return np.asarray(self._numbers(name, slice(0, self.rows)), dtype=np.float64)

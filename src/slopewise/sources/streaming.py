@@ -72,19 +72,19 @@ class StreamSource(Source):
     def has(self, name: str) -> bool:
         return bool(self._header.matches(name))
 
+    def _fields(self, name: str) -> list[tuple[Part, Field]]:
+        return [(part, part.field(part.header.position(name, part.label))) for part in self._parts]
+
     def column(self, name: str) -> Column:
-        fields = [(part, part.field(part.header.position(name, part.label))) for part in self._parts]
-        (first_part, first), *others = [pair for pair in fields if pair[1].notation.kind] or fields
-        for part, field in others:
-            kinds = {first.column.kind, field.column.kind}
-            if kinds == {Kind.NUMBER, Kind.DATE} or (
-                kinds == {Kind.NUMBER} and first.column.unit != field.column.unit
-            ):
-                raise SlopewiseError(
-                    f"Column {quoted(name)} holds {_content(first)} in {first_part.label}, but "
-                    f"{_content(field)} in {part.label}. Save it the same way in both."
-                )
+        fields = self._fields(name)
+        first_part, first = next((pair for pair in fields if pair[1].notation.kind), fields[0])
+        for part, field in fields:
+            _check_scale(first.column, first_part.label, field, part.label)
         return first.column._replace(name=fields[0][1].column.name)
+
+    def expect(self, fitted: Column) -> None:
+        for part, field in self._fields(fitted.name) if self.has(fitted.name) else ():
+            _check_scale(fitted, "the model", field, part.label)
 
     def _wanted(self, part: Part, request: Request) -> _Wanted:
         numbers, labels = (
@@ -189,9 +189,19 @@ class StreamSource(Source):
         self._scratch.close()
 
 
-def _content(field: Field) -> str:
-    unit = field.column.unit
-    return f"numbers in {quoted(unit)}" if unit else f"{field.column.kind}s"
+def _check_scale(column: Column, where: str, field: Field, there: str) -> None:
+    """Bare numbers may stand beside 12 kg, but not beside 7%, which a spreadsheet stores as 0.07."""
+    kinds, units = {column.kind, field.notation.kind}, {column.unit, field.column.unit}
+    if kinds == {Kind.NUMBER, Kind.DATE} or (
+        kinds == {Kind.NUMBER} and len(units) > 1 and (all(units) or "%" in units)
+    ):
+        one, other = (
+            f"numbers in {quoted(c.unit)}" if c.unit else f"plain {c.kind}s" for c in (column, field.column)
+        )
+        raise SlopewiseError(
+            f"Column {quoted(column.name)} holds {one} in {where}, but {other} in {there}. "
+            "Write it the same way in both."
+        )
 
 
 def stream_source(data: Any, names: Sequence[str], hints: Hints) -> StreamSource:

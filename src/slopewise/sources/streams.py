@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import os
 import zlib
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 from slopewise.errors import SlopewiseError
 from slopewise.sources.hints import option
 
-FIRST_READ = 2**20
+FIRST_READ = 2**19
 READ = 2**22
 _SLICE = 2**18  # Fits the processor's cache.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
@@ -93,7 +94,9 @@ def unpacked(file: File) -> Iterator[Read]:
                 getattr(library, error) for error in ("ZstdError", "LZMAError") if hasattr(library, error)
             ]
         with refusing(file, *errors):
-            while data := stream.read(READ if done else FIRST_READ):
+            # Opening a file takes its first read and a look at the second, so those are short.
+            sizes = itertools.chain([FIRST_READ, FIRST_READ // 4], itertools.repeat(READ))
+            while data := stream.read(next(sizes)):
                 yield Read(data, (raw.tell() - done) / size)
                 done = raw.tell()
 
