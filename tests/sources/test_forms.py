@@ -66,6 +66,7 @@ FORMS = {
     "group headings": ",Measures,\n" + CLEAN,
     "units": HEADER + "kg,cm,\n" + BODY,
     "bracketed units": HEADER + "[kg],[cm],[-]\n" + BODY,
+    "details below the header": HEADER + "Code,D7BT,\nRelease,17-01-2024,\nNotes,,\nUnit,cm,\n" + BODY,
     "ruler": HEADER + "---,---,---\n" + BODY,
     "empty lines": "\n\n" + within("\n  \n") + "\n,,\n , ,\n",
     "header again": within(HEADER),
@@ -112,6 +113,7 @@ def test_one_line_says_how_an_untidy_file_was_read(saved, cells):
 
 def test_hints_settle_the_form(saved, cells):
     assert list(cells(saved(BODY, header=False)).values()) == list(TABLE.values())
+    assert cells(saved('1.5  8\t"a b"\n2.5  6\t"c"\n', header=False))["x2"] == [8, 6]
     assert cells(saved("a,b,c\n1,2,3\n" + CLEAN, header=3)) == TABLE
     assert cells(saved(CLEAN + "1,2,3,4\n", footer=1)) == TABLE
     assert cells(saved(CLEAN.replace(",", "~"), delimiter="~")) == TABLE

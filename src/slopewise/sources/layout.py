@@ -21,6 +21,7 @@ from slopewise.sources.records import split
 
 SEARCHED_LINES = 1000
 _JUDGED_ROWS = 40
+_MOST_UNITS_ROWS = 12
 _COMMENT = re.compile(r"\s*(#+|//|%)(\s|$)|##|#(?=[^,;\t|]*$).*[a-z] ")
 _COMMENT_MARK = re.compile(r"^\s*(#+|//|%(?=\s))\s*")
 RULER = re.compile(r"(?=[-=_+|: ]+$).*?[-=_]{2}.*")
@@ -183,6 +184,10 @@ class _Reading:
             ):
                 yield header, False
 
+    def share_of_values(self, header: _Row) -> float:
+        shapes = _shapes(self.below(header), len(header.cells))
+        return sum(usual in VALUES for usual in shapes) / len(shapes)
+
     def extent_at_most(self) -> int:
         return max(row.extent for row in self.table if len(row.cells) == self.width)
 
@@ -206,13 +211,14 @@ def find_layout(lines: list[str], names: Sequence[str], hints: Hints, label: str
     # Prose has spaces too, so they count as a delimiter only when they make rows of one width.
     readings[1:] = [r for r in readings[1:] if not r.spaced or (r.width > 1 and r.support > 1)]
     most = max((reading.support for reading in readings if reading.width > 1), default=0)
-    best: tuple[tuple[int, ...], _Reading, _Row] | None = None
+    best: tuple[tuple[float, ...], _Reading, _Row] | None = None
     for reading in readings:
         spaced = reading.spaced
         for header, likeliest in reading.headers(wanted if hints.header != 0 else set(), hints.header):
             matched = len(wanted & set(map(folded, header.cells))) if hints.header != 0 else 0
             fits = reading.fits(header)
             score = (
+                reading.share_of_values(header) if hints.header == 0 else 0,
                 bool(matched) and fits,
                 bool(matched) and not spaced,
                 matched,
@@ -230,14 +236,14 @@ def find_layout(lines: list[str], names: Sequence[str], hints: Hints, label: str
         raise SlopewiseError(
             f"There is no table in {where}: it is empty. Check that it is the one you meant."
         )
-    (_, _, matched, plausible, *_), reading, header = best
+    (_, _, _, matched, plausible, *_), reading, header = best
     if hints.header is None and not matched and not plausible and header.has_values:
         raise SlopewiseError(
             f"Found no column names in {label}: line {header.start + 1} looks like data. If there is "
             f"no header, use {option('header', 'False')}, and the columns are x1, x2, ... Or else "
             "give the header's line there."
         )
-    return _layout(reading, header, matched)
+    return _layout(reading, header, int(matched))
 
 
 def _layout(reading: _Reading, header: _Row, matched: int) -> Layout:
@@ -248,8 +254,8 @@ def _layout(reading: _Reading, header: _Row, matched: int) -> Layout:
     width = lengths.most_common(1)[0][0] if lengths else len(names)
     shapes = _shapes(body, len(names))
     skipped, units = header.end, False
-    for row in body[:2] if header.end > header.start else []:
-        if not _is_units(row, body[2:], shapes):
+    for count, row in enumerate(body[:_MOST_UNITS_ROWS] if header.end > header.start else [], 1):
+        if not _is_units(row, [other for other in body[count:] if other.has_values], shapes):
             break
         skipped, units = row.end, True
     while skipped < len(reading.lines) and RULER.fullmatch(re.sub(r"[,;\s]", "", reading.lines[skipped])):
@@ -262,7 +268,7 @@ def _is_units(row: _Row, body: list[_Row], shapes: list[str]) -> bool:
     """Words where the columns have values, and no sign of being an observation with one bad cell."""
     pairs = list(zip(row.cells, shapes, strict=False))
     under_values = [(cell, shape(cell), usual) for cell, usual in pairs if usual in VALUES]
-    words = [cell for cell, found, _ in under_values if found in ("word", "quantity")]
+    words = [cell for cell, found, _ in under_values if found in ("word", "quantity", "date")]
     if not words or not body or any(found == usual for _, found, usual in under_values):
         return False
     recurs = any(
