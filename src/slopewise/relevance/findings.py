@@ -1,0 +1,180 @@
+"""All that `explain` finds out about a fit's terms."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.design.frame import Mask
+from slopewise.design.terms import Numeric
+from slopewise.inference.distributions import critical_t
+from slopewise.inference.fit import Fit, FTest
+from slopewise.inference.hypotheses import term_test
+from slopewise.relevance.evidence import ALPHA
+from slopewise.relevance.partners import redundant_sets, worth_keeping
+from slopewise.relevance.relations import Equation, Relations
+from slopewise.relevance.shares import shapley_shares
+from slopewise.relevance.space import Space, Terms
+from slopewise.relevance.steps import Given
+from slopewise.relevance.verdicts import Judgement, Verdict, judge
+from slopewise.sources.base import Floats
+from slopewise.sources.parallel import one_blas_thread
+
+_THREADS_HINDER = range(50, 800)  # Columns; BLAS would share out products that are too small to gain by it.
+
+
+class Group(NamedTuple):
+    """A redundant set. Terms are given by their places in the formula, with the largest share first."""
+
+    terms: list[int]
+    keep: list[int]
+    test: FTest
+    unique_r2: float
+    equations: list[Equation]
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    fit: Fit  # With the covariance of the robust check, unless the fit is exact.
+    small: float
+    level: float
+    verdicts: list[Verdict]
+    columns: dict[str, Any]  # The table, in the formula's order.
+    ranking: list[int]  # The terms by falling share.
+    groups: list[Group]
+    kept: list[int]  # The terms of the suggested formula.
+    r2_lost: float  # By that formula.
+    sampled_orders: int  # 0 if the shares are exact.
+    is_exact: bool  # The terms determine the response.
+    has_interactions: bool
+    is_reversed: Mask  # Terms whose correlation is significant, and opposite in sign to their coefficient.
+    constant: list[int]  # Terms that never vary, or add nothing to their margins.
+    unchecked: list[int]  # Terms for which the robust test is undefined.
+    fragile: list[int]  # Terms that only the classical test finds significant.
+    undecided: FTest | None  # The joint test of the inconclusive terms, if there are several.
+
+    def having(self, verdict: Verdict) -> list[int]:
+        return [term for term in self.ranking if self.verdicts[term] is verdict]
+
+    def is_plain(self, term: int) -> bool:
+        """Whether a term is one number, with which the response can be said to rise or fall."""
+        first, *rest = self.fit.design.terms[term].parts
+        return not rest and isinstance(first, Numeric) and len(first.names) == 1
+
+    def labels(self, terms: list[int]) -> list[str]:
+        return [self.fit.design.terms[term].label for term in terms]
+
+
+def find(fit: Fit, small: float, level: float) -> Findings:
+    """`fit` has an intercept, and the covariance under which significance must also hold."""
+    with one_blas_thread if len(fit.layout.columns) in _THREADS_HINDER else nullcontext():
+        return _find(fit, small, level)
+
+
+def _find(fit: Fit, small: float, level: float) -> Findings:
+    space = Space.of(fit)
+    if space.floor:
+        fit = replace(fit, sandwich=None)  # Residuals that are only rounding say nothing about variance.
+    count = len(space.columns)
+    checks = (
+        [term_test(fit, [term], space.containing[term])[0] for term in range(count)] if fit.sandwich else []
+    )
+    robust_f, robust_p = np.array([(test.f, test.p) for test in checks] or [(np.nan, np.nan)] * count).T
+    is_clustered = fit.cov == "cluster"
+    judgement = judge(space, robust_p, small, may_fall_back=not is_clustered)
+    last, shares = judgement.last, shapley_shares(space)
+
+    widening: Floats | float = 1.0
+    if is_clustered:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            widening = np.sqrt(np.maximum(last.f / robust_f, 1.0))
+        widening *= critical_t(level, fit.df_tests) / critical_t(level, np.inf)
+    columns: dict[str, Any] = {
+        "term": list(space.labels),
+        "verdict": [str(verdict) for verdict in judgement.verdicts],
+    }
+    columns |= _measures(judgement, *last.interval(level, widening))
+    columns |= {"share": shares.values, "share_se": shares.errors}
+
+    ranking = sorted(range(count), key=lambda term: (-round(shares.values[term], 10), space.labels[term]))
+    kept, undecided = worth_keeping(judgement), Terms(judgement.having(Verdict.INCONCLUSIVE))
+    is_testable = (last.rank > 0) & (last.df > 0) & bool(checks)
+    return Findings(
+        fit=fit,
+        small=small,
+        level=level,
+        verdicts=judgement.verdicts,
+        columns=columns,
+        ranking=ranking,
+        groups=_groups(fit, judgement, kept, ranking),
+        kept=sorted(kept),
+        r2_lost=float(Given.of(space, kept).adding(space.everything).gain[0]),
+        sampled_orders=shares.orders,
+        is_exact=bool(space.floor),
+        is_reversed=(columns["r"] * columns["std_coef"] < 0) & (judgement.alone.p < ALPHA),
+        has_interactions=any(space.margins),
+        constant=np.flatnonzero(judgement.alone.rank == 0).tolist(),
+        unchecked=np.flatnonzero(is_testable & np.isnan(robust_p)).tolist(),
+        fragile=[term for term in ranking if judgement.is_fragile[term]],
+        undecided=_joint_test(fit, space, undecided)[0] if len(undecided) > 1 else None,
+    )
+
+
+def _measures(judgement: Judgement, lower: Floats, upper: Floats) -> dict[str, Any]:
+    """A term of several columns has no direction, so its correlations are sizes and it has no coefficient."""
+    space, last = judgement.space, judgement.last
+    response = space.vectors[-1]
+    signs, partial_signs = np.ones((2, len(space.columns)))
+    coefficients, vifs = np.full((2, len(space.columns)), np.nan)
+    for term, (own, unique) in enumerate(zip(judgement.own, judgement.unique, strict=True)):
+        if not len(own):
+            continue
+        if len(unique) < len(own):
+            vifs[term] = np.inf
+        else:
+            with np.errstate(over="ignore"):
+                vifs[term] = max(1.0, np.exp(-2 * np.linalg.slogdet(unique @ own.T).logabsdet))
+        if len(own) == 1:
+            signs[term] = np.copysign(1.0, own[0] @ response)
+            if len(unique):
+                coefficients[term] = (unique[0] @ response) / (unique[0] @ own[0]) * bool(last.before[term])
+                partial_signs[term] = np.copysign(1.0, coefficients[term])
+    # What is left of a factor may be one direction, which still has no sign.
+    lower = np.where([len(own) > 1 for own in judgement.own], np.maximum(lower, 0.0), lower)
+    return {
+        "r": signs * judgement.alone.correlation,
+        "partial_r": partial_signs * last.correlation,
+        "lower": np.where(partial_signs < 0, -upper, lower),
+        "upper": np.where(partial_signs < 0, -lower, upper),
+        "std_coef": coefficients,
+        "unique_r2": last.gain,
+        "p": judgement.p,
+        "vif": vifs,
+        "df": last.rank,
+    }
+
+
+def _groups(fit: Fit, judgement: Judgement, kept: Terms, ranking: list[int]) -> list[Group]:
+    if not (sets := redundant_sets(judgement)):
+        return []
+    relations, groups = Relations(fit, judgement.space), []
+    redundant = Terms(judgement.having(Verdict.REDUNDANT))
+    for members in sets:
+        terms = [term for term in ranking if term in members]
+        subjects = (members & redundant) - kept or members & redundant
+        equations = relations.among(members, subjects, kept)
+        keep = [term for term in terms if term in kept]
+        groups.append(Group(terms, keep, *_joint_test(fit, judgement.space, members), equations))
+    return sorted(groups, key=lambda group: [ranking.index(term) for term in group.terms])
+
+
+def _joint_test(fit: Fit, space: Space, members: Terms) -> tuple[FTest, float]:
+    """The test of some terms together, given all that do not contain them, and the R² that they add."""
+    containing = Terms().union(*(space.containing[term] for term in members)) - members
+    test = Given.of(space, space.everything - containing - members).adding(members)
+    if fit.cov == "cluster":
+        return term_test(fit, members, containing)[0], float(test.gain[0])
+    return FTest(float(test.f[0]), int(test.rank[0]), int(test.df[0]), float(test.p[0])), float(test.gain[0])

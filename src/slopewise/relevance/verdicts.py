@@ -1,0 +1,115 @@
+"""One verdict for each term, from its tests alone, given all the others and given the core.
+
+A test is *small* if the bound on its partial correlation is under a threshold, *significant* if it passes
+Holm's method, and *clear* if it is significant and not small. The *core* is the terms that are clear alone
+or given all the others. A term is *related* if it is clear alone, or else clear given the core, which is
+then its *base*.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from slopewise.design.frame import Mask
+from slopewise.relevance.evidence import ALPHA, Evidence, holm
+from slopewise.relevance.space import Space, Terms
+from slopewise.relevance.steps import Given, Within
+from slopewise.sources.base import Floats
+
+
+class Verdict(enum.StrEnum):
+    MATTERS = "matters"
+    REDUNDANT = "redundant"
+    WEAK = "weak"
+    INCONCLUSIVE = "inconclusive"
+    UNRELATED = "unrelated"
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """Sequences have one place for each term."""
+
+    space: Space
+    small: float
+    verdicts: list[Verdict]
+    alone: Evidence  # An interaction is never quite alone: it is tested given its margins.
+    last: Evidence  # Given all the others.
+    p: Floats  # Holm's, given all the others: the larger of the classical and the robust.
+    is_fragile: Mask  # Significant by the classical test only.
+    bases: list[Terms]
+    base_gains: Floats
+    own: list[Floats]  # The directions that a term adds when alone.
+    unique: list[Floats]  # Those that it adds to all the others.
+
+    def having(self, *verdicts: Verdict) -> list[int]:
+        return [term for term, verdict in enumerate(self.verdicts) if verdict in verdicts]
+
+
+def judge(space: Space, robust_p: Floats, small: float, may_fall_back: bool) -> Judgement:
+    """`robust_p` is for the tests given all the others. Where it is NaN, the classical test may have to do."""
+    count, own, unique = len(space.columns), {}, {}
+    parts = []
+    for margins, terms in _grouped(range(count), space.margins.__getitem__):
+        given = Given.of(space, margins)
+        parts.append((terms, given.adding_each(terms)))
+        own |= {term: given.directions([term]) for term in terms}
+    alone, parts = Evidence.gathered(count, parts), []
+    for containing, terms in _grouped(range(count), space.containing.__getitem__):
+        model = Within(space, space.everything - containing)
+        parts.append((terms, model.dropping_each(terms)))
+        unique |= {term: model.directions(term) for term in terms}
+    last = Evidence.gathered(count, parts)
+
+    falls_back = np.isnan(robust_p) & (may_fall_back | (last.rank == 0))
+    classical = holm(last.p)
+    p = np.maximum(classical, holm(np.where(falls_back, last.p, robust_p)))
+    clear_alone = (holm(alone.p) < ALPHA) & (alone.bound >= small)
+    clear_last = (p < ALPHA) & (last.bound >= small)
+    core = space.with_margins(np.flatnonzero(clear_alone | clear_last).tolist())
+    outside = np.flatnonzero(~clear_alone & ~clear_last).tolist()
+
+    def base(term: int) -> Terms:
+        return space.margins[term] | (Terms() if clear_alone[term] else core & space.others(term))
+
+    on_core = Evidence.gathered(
+        count,
+        [(terms, Given.of(space, given).adding_each(terms)) for given, terms in _grouped(outside, base)],
+    )
+    is_related = clear_alone.copy()
+    is_related[outside] = (holm(on_core.p[outside]) < ALPHA) & (on_core.bound[outside] >= small)
+    base_gains = np.where(clear_alone, alone.gain, on_core.gain)
+    rules = {
+        Verdict.MATTERS: clear_last,
+        Verdict.REDUNDANT: is_related & last.is_covered(small, base_gains),
+        Verdict.WEAK: p < ALPHA,
+        Verdict.UNRELATED: (alone.bound < small) & (last.bound < small) & (on_core.bound < small),
+    }
+    terms = list(range(count))
+    verdicts = [
+        next((name for name, holds in rules.items() if holds[j]), Verdict.INCONCLUSIVE) for j in terms
+    ]
+    return Judgement(
+        space=space,
+        small=small,
+        verdicts=verdicts,
+        alone=alone,
+        last=last,
+        p=p,
+        is_fragile=(classical < ALPHA) & (p >= ALPHA),
+        bases=[base(term) for term in terms],
+        base_gains=base_gains,
+        own=[own[term] for term in terms],
+        unique=[unique[term] for term in terms],
+    )
+
+
+def _grouped(terms: Iterable[int], key: Callable[[int], Terms]) -> Iterable[tuple[Terms, list[int]]]:
+    """Terms that are tested in the same sub-model share its solution."""
+    groups: dict[Terms, list[int]] = {}
+    for term in terms:
+        groups.setdefault(key(term), []).append(term)
+    return groups.items()
