@@ -11,7 +11,7 @@ from slopewise.sources.hints import Hints
 
 
 def test_every_hint_is_a_keyword_of_read():
-    assert list(inspect.signature(sw.read).parameters)[1:] == [
+    assert list(inspect.signature(sw.read).parameters)[1:-1] == [
         hint.name for hint in dataclasses.fields(Hints)
     ]
 

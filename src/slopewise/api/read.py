@@ -19,6 +19,7 @@ def read(
     missing: str | float | Iterable[str | float] | None = None,
     date_order: str | None = None,
     sheet: str | int | None = None,
+    scheduler: Any = None,
 ) -> Files:
     """Files to pass as data, with hints for whatever slopewise cannot work out for itself.
 
@@ -35,10 +36,11 @@ def read(
         missing: The marks for a missing cell, in place of the usual ones. An empty cell is always missing.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
         sheet: A workbook's sheet, by name or by number from 1.
+        scheduler: A Dask scheduler's address, or a Client, whose workers are to read the files.
     """
-    given = {name: value for name, value in locals().items() if name != "files"}
+    given = {name: value for name, value in locals().items() if name not in ("files", "scheduler")}
     if isinstance(files, Mapping) or hasattr(files, "columns"):
         raise SlopewiseError("sw.read takes files. Pass a table that is in memory as it is, without sw.read.")
     if isinstance(files, Iterator) and not hasattr(files, "read"):
         files = list(files)
-    return Files(files, checked_hints(**given))
+    return Files(files, checked_hints(**given), scheduler)

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from slopewise.api.read import read
+from slopewise.cli.cluster import SCHEDULER, connection
 from slopewise.sources.hints import Hints
 from slopewise.sources.progress import Advance, watching
 
@@ -38,13 +39,14 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     own = [p.replace(annotation=_Files) if p.name == "data" else p for p in signature.parameters.values()]
 
     @functools.wraps(command)
-    def run(data: list[str], **arguments: Any) -> None:
+    def run(data: list[str], scheduler: str | None = None, **arguments: Any) -> None:
         hints = {flag.name: arguments.pop(flag.name) for flag in flags}
-        with showing_progress():
-            command(data=read(data, **hints), **arguments)
+        with showing_progress(), connection(scheduler) as client:
+            command(data=read(data, scheduler=client, **hints), **arguments)
 
-    run.__signature__ = signature.replace(parameters=own + flags)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
+    parameters = [*own, *flags, SCHEDULER]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 

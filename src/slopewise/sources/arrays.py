@@ -10,7 +10,9 @@ import numpy as np
 
 from slopewise.errors import SlopewiseError, quoted
 from slopewise.sources.base import Source
+from slopewise.sources.cluster import holds_dask
 from slopewise.sources.memory import MemorySource, common_length, memory_source
+from slopewise.sources.sparse import SparseSource, is_sparse
 from slopewise.sources.vectors import is_a
 
 
@@ -29,6 +31,13 @@ class _ArraySource(MemorySource):
 
 def array_source(X: Any, y: Any = None, extra: Mapping[str, Any] | None = None) -> Source:
     """X's columns go by position. The extras can be asked for, but '.' leaves them out."""
+    if holds_dask(X, y, extra):
+        from slopewise.sources.cluster.collections import matrix_source
+
+        return matrix_source(X, y, extra)
+    if type(X) is not np.ndarray and is_sparse(X):
+        width = X.shape[1] if X.ndim > 1 else 1
+        return SparseSource(X, numbered_names(width), array_source(np.empty((X.shape[0], 0)), y, extra))
     width, rows, column_at = _matrix(X)
     others = ({} if y is None else {"y": y}) | dict(extra or {})
     lengths = [rows]
@@ -63,10 +72,6 @@ def _matrix(X: Any) -> tuple[int, int, Callable[[int], Any]]:
             return 1, len(X), lambda _: X
         if (table := memory_source(X)) is not None:
             return table.width, table.rows, table.values_at
-        if hasattr(X, "toarray"):
-            raise SlopewiseError(
-                "X is a sparse matrix. Pass X.toarray(), or use sw.fit with a categorical column."
-            )
         X = X if np.ma.isMaskedArray(X) else _as_array(X)
     if X.ndim == 1:
         return 1, len(X), lambda _: X

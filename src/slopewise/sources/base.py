@@ -96,6 +96,15 @@ class Source(ABC):
     def sample(self, request: Request, rows: int) -> Block:
         """Up to so many rows, cheaply and always the same, from across the source where it allows."""
 
+    def on_sample(self, request: Request, rows: int, function: Callable[[Block], T]) -> T:
+        """The function's result on a sample, worked out where the rows are. It can be pickled."""
+        return function(self.sample(request, rows))
+
+    @property
+    def expected_rows(self) -> int:
+        """Roughly how many rows there are, for choosing a method; 0 if there is no telling."""
+        return self.rows or 0
+
     def reduce(self, request: Request, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Every block's result, merged. `merge` is associative, and both functions can be pickled."""
         return functools.reduce(merge, self.map(request, function))

@@ -93,14 +93,14 @@ def open_parts(item: Any, names: Sequence[str], hints: Hints, scratch: Scratch) 
         )
         if isinstance(item.read(0), str):  # Its encoding has been dealt with.
             hints = dataclasses.replace(hints, encoding="utf-8")
-        yield _part(scratch.keep(_blocks(item, label), label), names, hints, scratch)
+        yield open_part(scratch.keep(_blocks(item, label), label), names, hints, scratch)
         return
-    for path in _paths(os.fsdecode(item)):
+    for path in matching_paths(os.fsdecode(item)):
         file = File(path, printable(path), printable(os.path.basename(path)))
         if not os.path.isfile(path):  # A pipe or a device.
             with refusing(file), open(path, "rb") as stream:
                 file = scratch.keep(_blocks(stream, file.label), file.label)
-        yield _part(file, names, hints, scratch)
+        yield open_part(file, names, hints, scratch)
 
 
 def _blocks(stream: Any, label: str) -> Iterator[bytes]:
@@ -109,7 +109,7 @@ def _blocks(stream: Any, label: str) -> Iterator[bytes]:
             yield block.encode() if isinstance(block, str) else block
 
 
-def _paths(given: str) -> list[str]:
+def matching_paths(given: str) -> list[str]:
     path = given if os.path.exists(given) else os.path.expanduser(given)
     if os.path.isdir(path):
         raise SlopewiseError(
@@ -153,7 +153,7 @@ def _format(file: File) -> str:
     return signed or _EXTENSIONS.get(extension) or ("json" if looks_json else "text")
 
 
-def _part(file: File, names: Sequence[str], hints: Hints, scratch: Scratch) -> Part:
+def open_part(file: File, names: Sequence[str], hints: Hints, scratch: Scratch) -> Part:
     form = _format(file)
     if hints.sheet is not None and form != "workbook":
         raise SlopewiseError(

@@ -47,6 +47,7 @@ class Files:
 
     files: Any
     hints: Hints
+    scheduler: Any = None  # A Dask scheduler's address, or a client: its workers read the files.
 
 
 def option(name: str, value: str = "") -> str:
