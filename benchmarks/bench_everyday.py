@@ -39,10 +39,10 @@ def against_formula_api(name, formula, frame, target=5):
     return Job(name, lambda: by_name(sw.fit(formula, frame)), [peer])
 
 
-def against_polars_ds(name, frame, formula="y ~ .", predictors=None, weights=None, **options):
+def against_polars_ds(name, frame, formula="y ~ .", predictors=None, **options):
     predictors = predictors or [column for column in frame.columns if column.startswith("x")]
-    peer = Peer("polars-ds", partial(peers.polars_ds, frame, predictors, weights=weights, **options))
-    return Job(name, ours(formula, frame, weights=weights), [peer], rtol=1e-5)
+    peer = Peer("polars-ds", partial(peers.polars_ds, frame, predictors, **options))
+    return Job(name, ours(formula, frame), [peer], rtol=1e-5)
 
 
 def small_jobs():
@@ -76,9 +76,10 @@ def untuned_jobs():
     frame = pl.DataFrame(as_columns(*regression_data(1_234_567, 10)))
     yield against_polars_ds("1.2M × 10, integers", frame.with_columns((pl.col(NAMES) * 100).cast(pl.Int64)))
     yield against_polars_ds("1.2M × 10, float32", frame.cast(pl.Float32))
-    yield against_polars_ds(
-        "1.2M × 10, weights", frame.with_columns(w=rng.uniform(0.5, 2, len(frame))), weights="w"
-    )
+    weights = rng.uniform(0.5, 2, len(frame))
+    # polars-ds 0.13 cannot take weights under Polars 2.
+    peer = Peer("scikit-learn", partial(peers.scikit_learn, frame[NAMES].to_numpy(), frame["y"], weights), 6)
+    yield Job("1.2M × 10, weights", ours("y ~ .", frame.with_columns(w=weights), weights="w"), [peer])
     gappy = frame.with_columns(
         pl.when(pl.lit(rng.random(len(frame)) > 0.1)).then(pl.col(name)).alias(name) for name in NAMES
     )

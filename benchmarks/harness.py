@@ -14,7 +14,7 @@ import numpy as np
 
 MOST_ROUNDS = 200
 FEWEST_ROUNDS = 3
-SECONDS_PER_JOB = 1.5
+SECONDS_PER_JOB = 1.0
 PAUSE = 0.12  # BLAS threads spin for about 0.1 s after a call, and would slow whichever side runs next.
 
 

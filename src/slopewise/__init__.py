@@ -17,6 +17,7 @@ _HOMES = {
     "minimize": "api.minimize",
     "compare": "api.hypotheses",
     "correlate": "api.correlate",
+    "correlations": "api.correlate",
     "explain": "api.explain",
     "report": "api.report",
     "select": "api.select",

@@ -83,7 +83,7 @@ def test_fewer_rows_than_columns():
     assert_close(model.predict(take(DATA, slice(3))), DATA["y"][:3])
 
 
-def test_every_new_row_gets_a_prediction_or_a_reason():
+def test_every_new_row_gets_a_prediction_or_a_reason(backend):
     seen = ~((DATA["g"] == "s") & (DATA["h"] == "v"))
     model = sw.fit("y ~ log(a) + g * h", take(DATA, seen))
     new = pd.DataFrame(
@@ -99,7 +99,7 @@ def test_every_new_row_gets_a_prediction_or_a_reason():
     assert all(words in note for words, note in zip(expected, table["note"][1:], strict=True))
 
 
-def test_a_row_that_breaks_an_alias_has_no_prediction():
+def test_a_row_that_breaks_an_alias_has_no_prediction(backend):
     model = sw.fit("y ~ a + b + total", DATA | {"total": DATA["a"] + DATA["b"]})
     with pytest.warns(sw.SlopewiseWarning):
         predicted = model.predict({"a": [1.1, 1.1, 1e4], "b": [2.2, 2.2, 0.1], "total": [3.3, 3.31, 10000.1]})

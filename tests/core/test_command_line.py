@@ -77,7 +77,8 @@ def test_a_closed_pipe_is_quiet(tmp_path):
     ],
 )
 def test_small_jobs_import_little(penguins, arguments, unwanted):
-    script = "import atexit, sys, slopewise.cli.app as app; atexit.register(lambda: print(*sys.modules)); app.main()"
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+    script += "from slopewise.cli.app import main; main()"
     command = [sys.executable, "-c", script, *arguments]
     done = subprocess.run(command, cwd=penguins.parent, capture_output=True, text=True, check=True)
     assert not unwanted & set(done.stdout.splitlines()[-1].split())

@@ -71,7 +71,7 @@ def test_clusters_may_be_text_or_any_numbers():
         assert_close(sw.fit(FORMULA, FRAME.assign(site=site), cluster="site").se, reference)
 
 
-def test_a_row_of_leverage_one_spoils_only_its_own_estimate():
+def test_a_row_of_leverage_one_spoils_only_its_own_estimate(backend):
     frame = FRAME.assign(g=["z", *FRAME["g"][1:]])
     model = sw.fit("y ~ a + g", frame, cov="HC3")
     assert_close(model.se, [*sw.fit("y ~ a + g", frame[1:], cov="HC3").se, np.nan])
@@ -164,3 +164,10 @@ def test_compare(small, large, spelt_out):
 def test_compare_refuses(formula, frame, message):
     with pytest.raises(sw.SlopewiseError, match=message):
         sw.compare(sw.fit(formula, frame), sw.fit("y ~ a + b", FRAME[:200]))
+
+
+def test_robust_errors_keep_their_digits_on_nearly_equal_columns(backend):
+    a, b = np.round(FRAME[["a", "b"]].to_numpy().T * 2**10)
+    close, apart = (sw.fit_xy(np.c_[a, other], FRAME["y"], cov="HC3") for other in (a + b / 2**18, b))
+    assert_close(close.se[2], apart.se[2] * 2**18, 10.0**-close.digits)
+    assert close.digits >= 9

@@ -40,7 +40,7 @@ def design_record(design: Design) -> Record:
 
 def design_from(record: Record) -> Design:
     columns = tuple(
-        Column(each["name"], Kind(each["kind"]), tuple(each["levels"]), each["single"])
+        Column(each["name"], Kind(each["kind"]), tuple(each["levels"]), each["single"], each["unit"])
         for each in record["columns"]
     )
     required = tuple(Required(**each) for each in record["required"])

@@ -1,5 +1,7 @@
 """The `slopewise` command: its subcommands, and how a run ends."""
 
+import gc
+import io
 import os
 import signal
 import sys
@@ -58,6 +60,11 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main() -> None:
+    # Short runs spend a quarter of their time in the collector, walking modules that never die.
+    gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Idle BLAS threads sleep rather than spin.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     # An exception, unlike the default action, unwinds through the code that removes temporary files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -65,6 +72,7 @@ def main() -> None:
         try:
             build_app()()
         finally:
+            gc.freeze()
             sys.stdout.flush()
     except SlopewiseError as error:
         print(f"error: {error}", file=sys.stderr)

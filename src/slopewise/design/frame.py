@@ -48,6 +48,14 @@ class Frame:
     labels: list[Labels]  # One for each of its factors; when fitting, its required labels follow.
     offset: Floats | None = None
     picked: NDArray[np.intp] | None = None  # Which of the block's rows these are, if not all.
+    memory_rows: int = 0  # The size of the source, if it is in memory.
+    reweighted: Floats | None = None  # Weights to sum with, in place of the design's.
+
+    @property
+    def weights(self) -> NDArray[Any] | None:
+        if self.reweighted is not None or self.design.weight is None or self.purpose != "fit":
+            return self.reweighted
+        return self.values[self.design.weight]
 
     def take(self, rows: NDArray[np.intp]) -> Frame:
         return Frame(
@@ -59,6 +67,8 @@ class Frame:
             [Labels(codes[rows], levels) for codes, levels in self.labels],
             None if self.offset is None else self.offset[rows],
             rows if self.picked is None else self.picked[rows],
+            self.memory_rows,
+            None if self.reweighted is None else self.reweighted[rows],
         )
 
     def position(self, row: int) -> int:
@@ -124,7 +134,7 @@ class Reader:
             all(isinstance(entry.node, Name) for entry in design.inputs) and not design.formula.offsets
         )
 
-    def frame(self, block: Block) -> Frame:
+    def frame(self, block: Block, memory_rows: int = 0) -> Frame:
         design, offset = self.design, None
         if self._is_plain:
             values = block.numbers[: len(self.present)]
@@ -137,7 +147,7 @@ class Reader:
             found, zeros = iter(values), np.zeros(block.rows)
             values = [next(found) if entry else zeros for entry in self._inputs]
         labels = block.labels[: len(self.request.labels)]
-        return Frame(design, self.purpose, block, block.rows, values, labels, offset)
+        return Frame(design, self.purpose, block, block.rows, values, labels, offset, None, memory_rows)
 
     def reduce(
         self,
@@ -148,19 +158,22 @@ class Reader:
     ) -> T:
         """A function's results on every frame, merged."""
         try:
-            return source.reduce(self._with(also), partial(self._apply, function), merge)
+            return source.reduce(self._with(also), self._on_blocks(source, function), merge)
         except RowError as error:
             raise error.located(source) from None
 
     def map(self, source: Source, function: Callable[[Frame], T], also: Request | None = None) -> Iterator[T]:
         """A function's results on every frame, in row order."""
         try:
-            yield from source.map(self._with(also), partial(self._apply, function))
+            yield from source.map(self._with(also), self._on_blocks(source, function))
         except RowError as error:
             raise error.located(source) from None
 
-    def _apply(self, function: Callable[[Frame], T], block: Block) -> T:
-        return function(self.frame(block))
+    def _on_blocks(self, source: Source, function: Callable[[Frame], T]) -> Callable[[Block], T]:
+        return partial(self._apply, function, source.expected_rows if source.in_memory else 0)
+
+    def _apply(self, function: Callable[[Frame], T], memory_rows: int, block: Block) -> T:
+        return function(self.frame(block, memory_rows))
 
     def _with(self, also: Request | None) -> Request:
         own = self.request

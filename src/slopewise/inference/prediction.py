@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,24 +11,49 @@ from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, reader
 from slopewise.errors import counted, listed, quoted
+from slopewise.inference.fit import _NEGLIGIBLE as NEGLIGIBLE
 from slopewise.inference.fit import Fit
 from slopewise.moments.moments import Moments
-from slopewise.moments.rows import MISSING, UNSEEN, Rows, response_units, tiles
+from slopewise.moments.projection import project
+from slopewise.moments.rows import MISSING, UNSEEN, Forms, level_codes, response_units
 from slopewise.sources.base import Floats
 from slopewise.syntax.tree import Name
 
 NO_NOTE = -1
 _UNIDENTIFIED, _NO_WEIGHT = 0, 1
-Codes = NDArray[np.int32]
+Codes = NDArray[np.int16]
 
 
-class Interval(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Interval:
     """The half-width is `margin` times the root of (the fit's variance + a new row's) over sigma²."""
 
     fit: Fit
     margin: float
     for_new_row: bool
     weighted: bool = False  # The last numbers of each block are the new rows' weights.
+
+    @cached_property
+    def roots(self) -> list[Floats]:
+        """|z @ root|² is the fit's variance at z; then, if a sandwich is blind, how much of z it misses."""
+        whiten, sandwich = self.fit.solution.whiten, self.fit.sandwich
+        if sandwich is None or not whiten.size:
+            return [whiten if whiten.size else np.zeros((len(whiten), 1))]
+        variances, axes = np.linalg.eigh(sandwich.meat)
+        root = whiten @ (axes * np.sqrt(np.maximum(variances, 0.0)))
+        return [root] if sandwich.blind is None else [root, whiten @ sandwich.blind, whiten]
+
+    def half_width(self, squares: Floats, frame: Frame, note: Codes) -> Floats:
+        variances = squares[0]
+        if len(squares) > 1:
+            variances[squares[1] > NEGLIGIBLE * squares[2]] = np.nan
+        if self.weighted:
+            weights = frame.block.numbers[-1].astype(np.float64)
+            note[~(weights > 0)] = _NO_WEIGHT
+            variances += 1 / np.where(weights > 0, weights, np.nan)
+        elif self.for_new_row:
+            variances += 1
+        return np.multiply(np.sqrt(variances, out=variances), self.margin, out=variances)
 
 
 class Predicted(NamedTuple):
@@ -52,14 +78,14 @@ class Predictor:
             fit.moments, solution.shifted, solution.null if len(solution.slack) else None, solution.slack
         )
 
-    @property
+    @cached_property
     def _columns(self) -> list[tuple[int, str]]:
         """The numeric columns that a prediction reads, each with its place among the inputs."""
         design = self.moments.design
         nodes = ((index, design.inputs[index].node) for index in reader(design, "predict").present)
         return [(index, node.name) for index, node in nodes if isinstance(node, Name)]
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         """Every note that a row can get: those for no prediction first, then those for extrapolation."""
         numbers = [quoted(name) for _, name in self._columns]
@@ -72,47 +98,46 @@ class Predictor:
             *(f"{name} is outside the range that was fitted" for name in numbers),
         )
 
+    @cached_property
+    def _forms(self) -> Forms:
+        shift, unit = response_units(self.moments.basis)
+        linear = np.column_stack([self.shifted * unit, *([] if self.null is None else [self.null])])
+        return Forms(np.vstack([linear, np.zeros(linear.shape[1])]), constant=shift)
+
     def __call__(self, frame: Frame, interval: Interval | None = None) -> Predicted:
         """Rows outside the fitted range get a note only along with an interval."""
-        moments = self.moments
-        shift, unit = response_units(moments.basis)
-        prediction, note = np.empty(frame.rows), np.full(frame.rows, NO_NOTE, dtype=np.int32)
-        half_width = np.empty(frame.rows) if interval else None
-        for rows in tiles(
-            moments.basis, moments.columns, frame, interval.fit.solution.rank if interval else 0
-        ):
-            own, own_note = prediction[rows.span], note[rows.span]
-            np.add(rows.dot(self.shifted) if unit == 1 else rows.dot(self.shifted) * unit, shift, out=own)
-            if interval and half_width is not None:
-                self._note_extrapolation(rows, own_note)
-                half_width[rows.span] = _half_width(interval, frame, rows, own_note)
-            if self.null is not None and self.slack is not None:
-                unidentified = (np.abs(rows.dot(self.null)) > self.slack[:, None]).any(axis=0)
-                own[unidentified], own_note[unidentified] = np.nan, _UNIDENTIFIED
-            if rows.usable is not None:
-                own[~rows.usable] = np.nan
-                self._note_gaps(rows, own_note)
+        moments, half_width = self.moments, None
+        if interval is None:
+            values, _, usable = project(moments, frame, self._forms)
+            note = np.full(frame.rows, NO_NOTE, dtype=np.int16)
+        else:
+            watched = [index for index, _ in self._columns]
+            limits = np.tile([-np.inf, np.inf], (len(frame.values), 1))
+            limits[watched] = np.column_stack([moments.sums.low, moments.sums.high])[watched]
+            values, note, usable = project(
+                moments, frame, self._forms._replace(squared=interval.roots), limits
+            )
+            if note.max(initial=NO_NOTE) != NO_NOTE:
+                codes = np.full(len(limits) + 1, NO_NOTE, dtype=np.int16)
+                codes[watched] = len(self.notes) - len(watched) + np.arange(len(watched))
+                note = codes[note]
+            half_width = interval.half_width(values[-len(interval.roots) :], frame, note)
+        prediction = values[0]
+        if self.null is not None and self.slack is not None:
+            unidentified = (np.abs(values[1 : 1 + len(self.slack)]) > self.slack[:, None]).any(axis=0)
+            prediction[unidentified], note[unidentified] = np.nan, _UNIDENTIFIED
+        if usable is not None:
+            unusable = np.flatnonzero(~usable)
+            prediction[unusable], note[unusable] = np.nan, self._gap_notes(frame.take(unusable))
         if frame.offset is not None:
             prediction += frame.offset
         return Predicted(prediction, note, half_width)
 
-    def _note_extrapolation(self, rows: Rows, note: Codes) -> None:
-        sums, columns = self.moments.sums, self._columns
-        first = 2 + len(columns) + 2 * len(rows.codes)
-        beyond = (np.fmin.reduce(rows.inputs, axis=1) < sums.low) | (
-            np.fmax.reduce(rows.inputs, axis=1) > sums.high
-        )
-        for place, (index, _) in reversed(list(enumerate(columns))):
-            if beyond[index]:
-                note[(rows.inputs[index] < sums.low[index]) | (rows.inputs[index] > sums.high[index])] = (
-                    first + place
-                )
-
-    def _note_gaps(self, rows: Rows, note: Codes) -> None:
-        gaps = [np.isnan(rows.inputs[index]) for index, _ in self._columns]
-        gaps += [codes == cause for cause in (MISSING, UNSEEN) for codes in rows.codes]
-        for place, gap in reversed(list(enumerate(gaps))):
-            note[gap] = 2 + place
+    def _gap_notes(self, frame: Frame) -> NDArray[np.intp]:
+        codes = level_codes(self.moments.columns, frame)
+        gaps = [np.isnan(frame.values[index]) for index, _ in self._columns]
+        gaps += [each == cause for cause in (MISSING, UNSEEN) for each in codes]
+        return np.asarray(2 + np.argmax(gaps, axis=0))
 
     def failures(self, predicted: Predicted) -> NDArray[np.intp] | None:
         """How many rows have each note and no prediction, if any do."""
@@ -125,14 +150,3 @@ class Predictor:
         pairs = zip(failures.tolist(), self.notes, strict=True)
         causes = listed(f"in {count:,}, {note}" for count, note in pairs if count)
         return f"No prediction (NaN) for {failures.sum():,} of {counted(rows, 'row')}: {causes}."
-
-
-def _half_width(interval: Interval, frame: Frame, rows: Rows, note: Codes) -> Floats:
-    variances = interval.fit.variances(rows.dot(interval.fit.solution.whiten))
-    if interval.weighted:
-        weights = frame.block.numbers[-1][rows.span].astype(np.float64)
-        note[~(weights > 0)] = _NO_WEIGHT
-        variances += 1 / np.where(weights > 0, weights, np.nan)
-    elif interval.for_new_row:
-        variances += 1
-    return np.sqrt(variances, out=variances) * interval.margin

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,21 +13,30 @@ from slopewise.design.binding import is_plain_number
 from slopewise.design.frame import Frame, reader
 from slopewise.errors import SlopewiseError, quoted
 from slopewise.inference.fit import Fit, Sandwich
-from slopewise.moments.rows import Rows, response_units, tiles
+from slopewise.moments.accumulate import pays_to_compile, summarise
+from slopewise.moments.plan import Plan
+from slopewise.moments.projection import project
+from slopewise.moments.rows import Forms, response_units, tiles
+from slopewise.moments.submodels import in_directions
+from slopewise.moments.sums import Sums, merge
 from slopewise.sources.base import Floats, Request, Source
 
 COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3")
 FULL_LEVERAGE = 1 - 1e-10
-_LEVERAGE_POWER = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+_LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
 def sandwich(fit: Fit, source: Source, kind: str, cluster: str | None = None) -> Sandwich:
     """The covariance of a kind from HC0 to HC3, or by clusters, which the design must list as required."""
     rows, correction = reader(fit.design), fit.nobs / max(1, fit.df_resid)
     if cluster is None:
-        meat, blind = rows.reduce(source, partial(_frame_meat, fit, _LEVERAGE_POWER[kind]), np.add)
+        power = _LEVERAGE_POWER[kind]
+        sums, blind = rows.reduce(
+            source, partial(_frame_meat, fit, power), partial(_merged, fit.moments.basis.plan)
+        )
+        meat = in_directions(fit.moments, fit.solution, sums, exact=_needs_exact(fit))
         meat = meat * correction if kind == "HC1" else meat
-        return Sandwich(kind, meat, blind if blind.any() else None, error=_error(fit))
+        return Sandwich(kind, meat, blind if np.any(blind) else None, error=_error(fit))
 
     is_number = is_plain_number(source, cluster)
     also = Request(numbers=(cluster,)) if is_number else None
@@ -43,34 +52,45 @@ def sandwich(fit: Fit, source: Source, kind: str, cluster: str | None = None) ->
     return Sandwich("cluster", correction * (scores.T @ scores), None, cluster, count, _error(fit))
 
 
-def _residuals(fit: Fit, frame: Frame) -> Iterator[tuple[Rows, Floats]]:
-    """Tiles, each with its weighted residuals in units of sigma."""
-    basis, solution = fit.moments.basis, fit.solution
-    unit = response_units(basis)[1] / fit.sigma if solution.residual_norm else 0.0
-    for rows in tiles(basis, fit.moments.columns, frame, width=solution.rank):
-        residuals = (rows.response - rows.dot(solution.shifted)) * unit
-        yield rows, residuals if rows.weights is None else residuals * rows.weights
+def residual_form(fit: Fit) -> Floats:
+    """The linear form, for `project`, that gives a row's residual in units of sigma."""
+    solution = fit.solution
+    unit = response_units(fit.moments.basis)[1] / fit.sigma if solution.residual_norm else 0.0
+    return np.append(-solution.shifted, 1.0)[:, None] * unit
 
 
-def _frame_meat(fit: Fit, power: float, frame: Frame) -> Floats:
-    rank = fit.solution.rank
-    meat, blind = both = np.zeros((2, rank, rank))
-    for rows, residuals in _residuals(fit, frame):
-        scores = rows.dot(fit.solution.whiten)
-        if power:
-            leverage = np.einsum("ij,ij->j", scores, scores)
-            if rows.weights is not None:
-                leverage *= rows.weights
-            if leverage.max() > FULL_LEVERAGE:
-                # Such a row is fitted exactly whatever its error, so its residual says nothing.
-                alone = leverage > FULL_LEVERAGE
-                directions = scores[:, alone] / np.linalg.norm(scores[:, alone], axis=0)
-                blind += directions @ directions.T
-                residuals[alone] = leverage[alone] = 0.0
-            residuals /= (1 - leverage) ** power
-        scores *= residuals
-        meat += scores @ scores.T
-    return both
+def _needs_exact(fit: Fit) -> bool:
+    return fit.moments.rough is not fit.moments.sums
+
+
+def _frame_meat(fit: Fit, power: int, frame: Frame) -> tuple[Sums, Any]:
+    """The meat is the design's cross-products once more, weighted by the squared residuals."""
+    moments, whiten, blind = fit.moments, fit.solution.whiten, 0.0
+    adjusts = bool(power and whiten.size)
+    values, _, usable = project(moments, frame, Forms(residual_form(fit), [whiten] * adjusts))
+    if (weights := frame.weights) is not None:
+        values *= weights if usable is None else np.where(usable, weights, 0.0)
+    squares = np.square(values[0], out=values[0])
+    if adjusts:
+        leverage = values[1]
+        if leverage.max(initial=0) > FULL_LEVERAGE:
+            # Such a row is fitted exactly whatever its error, so its residual says nothing.
+            alone = np.flatnonzero(leverage > FULL_LEVERAGE)
+            squares[alone] = leverage[alone] = 0.0
+            directions = np.hstack(
+                [rows.dot(whiten) for rows in tiles(moments.basis, moments.columns, frame.take(alone))]
+            )
+            directions /= np.linalg.norm(directions, axis=0)
+            blind = directions @ directions.T
+        np.subtract(1, leverage, out=leverage)
+        for _ in range(power):
+            squares /= leverage
+    compiled = pays_to_compile(moments.basis.plan, frame.memory_rows)
+    return summarise(moments.basis, _needs_exact(fit), compiled, replace(frame, reweighted=squares)), blind
+
+
+def _merged(plan: Plan, first: tuple[Sums, Any], second: tuple[Sums, Any]) -> tuple[Sums, Any]:
+    return merge(plan, first[0], second[0]), first[1] + second[1]
 
 
 class _Clusters(NamedTuple):
@@ -123,8 +143,10 @@ def _frame_scores(fit: Fit, is_number: bool, frame: Frame) -> _Clusters:
         frame, ids = frame.take(np.flatnonzero(usable)), ids[usable]
     keys, codes = _numbered(ids)
     totals = np.zeros((fit.moments.columns.count + 1, len(keys)))
-    for rows, residuals in _residuals(fit, frame):
-        own = codes[rows.span]
+    form = residual_form(fit)[:, 0]
+    for rows in tiles(fit.moments.basis, fit.moments.columns, frame):
+        own, residuals = codes[rows.span], rows.dot(form[:-1]) + rows.response * form[-1]
+        residuals = residuals if rows.weights is None else residuals * rows.weights
         for column, values in zip(rows.dense_columns, rows.dense * residuals, strict=True):
             np.add.at(totals[column], own, values)
         for columns, values in rows.sparse:

@@ -25,7 +25,7 @@ def accumulate(source: Source, basis: Basis, exact: bool = False, rows: int | No
     """The sums of a whole source. `rows` is its size, where an earlier pass has found that out."""
     plan = basis.plan
     # On a file, parsing hides the cost of the fast pass, though not that of the exact one.
-    compiled = (source.in_memory or exact) and pays_to_compile(plan, rows or source.rows or 0)
+    compiled = (source.in_memory or exact) and pays_to_compile(plan, rows or source.expected_rows)
     return reader(plan.design).reduce(
         source, partial(summarise, basis, exact, compiled), partial(merge, plan)
     )

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.design.frame import Frame, reader
+from slopewise.design.frame import Frame, Reader, reader
 from slopewise.design.terms import Design
 from slopewise.moments.dd import DD
 from slopewise.moments.plan import Plan, plan_for
-from slopewise.sources.base import Floats, Source
+from slopewise.sources.base import Block, Floats, Source
 
 _SAMPLE_ROWS = 63
 _SAFE_EXPONENT = 150  # Products of two such columns, and their rounding errors, are far from overflow.
@@ -30,11 +32,14 @@ class Basis:
     def sampled(cls, design: Design, source: Source) -> Basis:
         """Shifts by a sample's medians: an outlier cannot move them, and a constant becomes exactly 0."""
         plan, rows = plan_for(design), reader(design)
-        sample = np.array(rows.frame(source.sample(rows.request, _SAMPLE_ROWS)).values, dtype=np.float64)
-        if not np.isfinite(sample).all() or not sample.size:
-            return cls(plan, np.where(plan.is_shifted, _typical_despite_gaps(design, source, sample), 0.0))
-        sample.sort(axis=1)
-        return cls(plan, sample[:, sample.shape[1] // 2] * plan.is_shifted)
+        typical = source.on_sample(rows.request, _SAMPLE_ROWS, partial(_sample_medians, rows))
+        if math.isnan(typical.sum()):
+            for medians in rows.map(source, _frame_medians):
+                typical = np.where(np.isnan(typical), medians, typical)
+                if not np.isnan(typical).any():
+                    break
+            typical = np.nan_to_num(typical)
+        return cls(plan, typical * plan.is_shifted)
 
     @property
     def scale(self) -> Floats:
@@ -61,11 +66,10 @@ class Basis:
         buffer[1 : 1 + len(values)] = values
         return buffer
 
-    def expand(self, buffer: Floats) -> Floats | None:
-        """Shifts a gathered buffer in place, and fills in its products. Returns the weights."""
+    def expand(self, buffer: Floats) -> None:
+        """Shifts a gathered buffer in place, and fills in its products."""
         plan = self.plan
         inputs = buffer[1 : 1 + len(self.shift)]
-        weights = None if plan.design.weight is None else inputs[plan.design.weight].copy()
         if len(plan.copies):
             buffer[1 + len(inputs) : plan.first_product] = inputs[plan.copies] * self.scale[plan.copies, None]
         if self.exponent is None:
@@ -75,7 +79,6 @@ class Basis:
             inputs -= (self.shift * self.scale)[:, None]
         for line, (left, right) in enumerate(plan.products.tolist(), plan.first_product):
             np.multiply(buffer[left], buffer[right], out=buffer[line])
-        return weights
 
     def expand_exactly(self, buffer: Floats) -> DD:
         """The lines of a gathered buffer, without rounding. The buffer is left as it is."""
@@ -90,14 +93,12 @@ class Basis:
         return lines
 
 
-def _typical_despite_gaps(design: Design, source: Source, sample: Floats) -> Floats:
-    typical = _finite_medians(list(sample))
-    if np.isnan(typical).any():
-        for medians in reader(design).map(source, _frame_medians):
-            typical = np.where(np.isnan(typical), medians, typical)
-            if not np.isnan(typical).any():
-                break
-    return np.nan_to_num(typical)
+def _sample_medians(rows: Reader, block: Block) -> Floats:
+    sample = np.array(rows.frame(block).values, dtype=np.float64)
+    if not sample.size or not np.isfinite(sample).all():
+        return _finite_medians(list(sample))
+    sample.sort(axis=1)
+    return sample[:, sample.shape[1] // 2]
 
 
 def _frame_medians(frame: Frame) -> Floats:

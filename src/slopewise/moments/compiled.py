@@ -5,14 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.design.frame import Frame
+from slopewise.design.frame import Frame, Mask
 from slopewise.moments import kernels
 from slopewise.moments.basis import Basis
 from slopewise.moments.dd import DD
+from slopewise.moments.moments import Moments
+from slopewise.moments.rows import Forms, Projected, level_codes
 from slopewise.moments.simd import LANES
 from slopewise.moments.sweep import Sweep
+from slopewise.sources.base import Floats
 
 _CACHE_LINE = 64
+_NO_RANGE = np.array([[np.inf], [-np.inf], [0.0]])
 
 
 def address(array: NDArray[Any]) -> int:
@@ -26,21 +30,32 @@ def describe(columns: list[NDArray[Any]]) -> tuple[NDArray[np.int64], list[NDArr
     return np.array(rows, dtype=np.int64).reshape(-1, 3), readable
 
 
-def sweep_with_numba(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> None:
-    plan = basis.plan
-    columns, _alive = describe(frame.values)
-    codes = [np.ascontiguousarray(each.codes, dtype=np.int32) for each in sweep.labels]
+class _Tile:
+    """The memory that a kernel works in, and the arguments that describe it and the frame."""
 
-    tile = 512 if plan.lines <= 6 else 256
-    pitch = 8 * tile + _CACHE_LINE  # Not a power of two, so that the lines share no cache sets.
-    layer = (plan.lines + kernels.SPARE_LINES) * pitch
-    memory = np.zeros((4 if exact else 1) * layer + _CACHE_LINE, dtype=np.uint8)
-    base = address(memory) + -address(memory) % _CACHE_LINE
+    def __init__(self, basis: Basis, frame: Frame, layers: int) -> None:
+        plan, scale = basis.plan, basis.scale
+        rows = 512 if plan.lines <= 6 else 256
+        self.pitch = 8 * rows + _CACHE_LINE  # Not a power of two, so that the lines share no cache sets.
+        layer = (plan.lines + kernels.SPARE_LINES) * self.pitch
+        self._memory = np.zeros(layers * layer + _CACHE_LINE, dtype=np.uint8)
+        base = address(self._memory)
+        columns, self._alive = describe(frame.values)
+        recipe = basis.shift * scale, scale, plan.copies, plan.products * self.pitch
+        self.arguments = (frame.rows, rows, base + -base % _CACHE_LINE, self.pitch, layer), columns, recipe
+        self.ranges = np.empty((len(columns), 3, LANES))  # Each lane's least, greatest and count of gaps.
+        self.ranges[:] = _NO_RANGE
+
+
+def sweep_with_numba(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> None:
+    plan, tile = basis.plan, _Tile(basis, frame, layers=4 if exact else 1)
+    weight, _alive = describe([] if frame.weights is None else [frame.weights])
+    codes = [np.ascontiguousarray(each.codes, dtype=np.int32) for each in sweep.labels]
 
     # Padding the dense lines with an empty one lets the kernel work in whole blocks.
     count = len(plan.dense)
-    dense = np.full(count + 4, plan.lines * pitch, dtype=np.int64)
-    dense[:count] = plan.dense * pitch
+    dense = np.full(count + 4, plan.lines * tile.pitch)
+    dense[:count] = plan.dense * tile.pitch
     gram = np.zeros((3, count + 4, count + 4))
 
     tables = np.zeros((len(plan.tables), 3 + len(codes)), dtype=np.int64)
@@ -51,22 +66,62 @@ def sweep_with_numba(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> N
         first_pair += len(table.pairs)
     pairs = np.concatenate([np.empty((0, 2), dtype=np.int64), *(table.pairs for table in plan.tables)])
 
-    ranges = np.empty((len(columns), 3, LANES))
-    ranges[:] = [[np.inf], [-np.inf], [0.0]]
     kernels.sweep(
-        (frame.rows, tile, base, pitch, layer),
-        columns,
-        (basis.shift * basis.scale, basis.scale, plan.copies.astype(np.int64), plan.products * pitch),
-        -1 if plan.design.weight is None else plan.design.weight,
+        *tile.arguments,
+        weight,
         (sweep.has_exclusions, exact),
         sweep.dropped,
-        address(ranges),
+        address(tile.ranges),
         dense,
         gram,
-        (np.array([address(each) for each in codes], dtype=np.int64), tables, pairs * pitch),
-        (address(sweep.cells.hi), address(sweep.cells.lo)),
+        (np.array([address(each) for each in codes], dtype=np.int64), tables, pairs * tile.pitch),
+        (address(sweep.cells.hi), address(sweep.cells.lo)) if codes else (0, 0),
     )
-    sweep.low, sweep.high = ranges[:, 0].min(axis=1), ranges[:, 1].max(axis=1)
-    sweep.missing[: len(columns)] = ranges[:, 2].sum(axis=1)
-    upper = DD(gram[0, :count, :count], gram[1, :count, :count]).apply(np.triu)
-    sweep.gram = upper.apply(lambda half: half + np.triu(half, 1).T)
+    sweep.low, sweep.high = tile.ranges[:, 0].min(axis=1), tile.ranges[:, 1].max(axis=1)
+    sweep.missing[: len(sweep.low)] = tile.ranges[:, 2].sum(axis=1)
+    sweep.gram = DD(gram[0, :count, :count], gram[1, :count, :count])
+
+
+def project_with_numba(
+    moments: Moments, frame: Frame, forms: Forms, limits: Floats, into: Projected
+) -> Mask | None:
+    """Fills in a projection, and returns the usable rows if some are not."""
+    columns, tile = moments.columns, _Tile(moments.basis, frame, layers=1)
+    codes = level_codes(columns, frame)
+    exclusions = [each < 0 for each in codes if each.min(initial=0) < 0]
+    if frame.purpose == "fit" and (excluded := frame.excluded()) is not None:
+        exclusions.append(excluded)
+    dropped = np.logical_or.reduce(exclusions) if exclusions else np.zeros(frame.rows, dtype=bool)
+    codes = [np.maximum(each, 0) for each in codes] if exclusions else codes
+    slot_columns = np.empty((len(columns.slots), frame.rows), dtype=np.int32)
+    for own, (factors, _, lookup) in zip(slot_columns, columns.slots, strict=True):
+        own[:] = lookup[*(codes[factor] for factor in factors)]
+
+    blocks = [forms.linear, *forms.squared]
+    linear, count = forms.linear.shape[1], sum(block.shape[1] for block in blocks)
+    # Forms go three at a time. The last column stays zero, for the cells that have no design column.
+    matrix = np.zeros((count + -count % 3, columns.count + 2))
+    matrix[:linear, :-1] = forms.linear.T
+    matrix[linear:count, :-2] = np.hstack([np.empty((columns.count, 0)), *forms.squared]).T
+    dense = columns.groups[()].columns
+    is_used = matrix[:, dense].reshape(-1, 3, len(dense)).any(axis=1)
+    reach = (is_used * np.arange(1, len(dense) + 1)).max(axis=1, initial=0)
+    target = np.repeat(
+        np.arange(len(into.values)), [1] * linear + [block.shape[1] for block in forms.squared]
+    )
+    kernels.project(
+        *tile.arguments,
+        (bool(exclusions), dropped),
+        address(tile.ranges),
+        limits,
+        (
+            np.column_stack([columns.line[dense] * tile.pitch, dense]),
+            np.array([line * tile.pitch for _, line, _ in columns.slots], dtype=np.int64),
+            slot_columns,
+        ),
+        (matrix, reach, target, np.arange(count) >= linear, forms.constant * (np.arange(count) == 0)),
+        (into.values, into.beyond),
+    )
+    if tile.ranges[:, 0].min() == -np.inf or tile.ranges[:, 1].max() == np.inf:
+        frame.refuse_infinity(~dropped)
+    return ~dropped if exclusions or tile.ranges[:, 2].any() else None

@@ -1,5 +1,7 @@
 """From a source to a solution: a fast pass that checks its own error, and an exact one when it must."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from slopewise.design.terms import Design
@@ -10,14 +12,19 @@ from slopewise.moments.moments import Moments
 from slopewise.moments.solution import Solution, solve_exactly, solve_quickly
 from slopewise.moments.sums import merge
 from slopewise.sources.base import Source
+from slopewise.sources.parallel import one_blas_thread
+
+_MODEST = range(40, 1000)
 
 
 def least_squares(design: Design, source: Source) -> tuple[Moments, Solution]:
     basis = Basis.sampled(design, source)
     sums = accumulate(source, basis)
     moments = Moments.of(basis, sums, rough=sums)
-    if solution := solve_quickly(moments):
-        return moments, solution
+    # BLAS's threads gain nothing on a modest matrix, and then spin, taking cores from the next pass.
+    with one_blas_thread if moments.columns.count in _MODEST else nullcontext():
+        if solution := solve_quickly(moments):
+            return moments, solution
     basis = basis.fitted_to(sums.low, sums.high)
     moments = _finite(Moments.of(basis, accumulate(source, basis, exact=True, rows=sums.rows), rough=None))
     return moments, solve_exactly(moments)

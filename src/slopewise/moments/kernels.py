@@ -1,4 +1,4 @@
-"""The compiled pass. Rows go through a cache-sized tile, so memory is read once and nothing is copied whole.
+"""The compiled passes. Rows go through a cache-sized tile, so memory is read once and never copied whole.
 
 A tile holds the plan's lines, `pitch` bytes apart, and then the spare lines. The exact pass has three more
 layers of lines, `layer` bytes apart: the low halves, and both halves of the weighted lines. Everything is
@@ -15,6 +15,7 @@ from slopewise.moments.simd import (
     fma,
     greater,
     helper,
+    if_less,
     is_nan,
     kernel,
     lesser,
@@ -33,7 +34,7 @@ from slopewise.moments.simd import (
 )
 
 DTYPES = {np.dtype(name): code for code, name in enumerate(["float64", "float32", "int64", "int32"])}
-SPARE_LINES = 4  # Zeros, the gate, the weights, and room for one vector.
+SPARE_LINES = 5  # Zeros, the gate, and three to work in.
 _STEP = 8 * LANES
 _TILES_PER_RUN = 16  # So many tiles' sums are added in plain floats.
 
@@ -45,7 +46,7 @@ def sweep(
     geometry: Any,
     columns: Any,
     recipe: Any,
-    weight: int,
+    weight: Any,
     flags: Any,
     dropped: Any,
     ranges: int,
@@ -58,17 +59,18 @@ def sweep(
     has_exclusions, exact = flags
     spare = base + layer - SPARE_LINES * pitch
     gate, weights, scratch = spare + pitch, spare + 2 * pitch, spare + 3 * pitch
-    left = base + 2 * layer if exact and weight >= 0 else base
+    weighted = len(weight) > 0
+    left = base + 2 * layer if exact and weighted else base
     for first in range(0, rows, tile):
         count = min(tile, rows - first)
         width = (count + LANES - 1) // LANES * _STEP
         _gather(columns, first, count, width, base, pitch, gate, ranges)
         _close_gate(gate, dropped, has_exclusions, first, count, width)
-        if weight >= 0:
-            for at in range(0, width, _STEP):
-                store(weights + at, nan_to_zero(load(base + (weight + 1) * pitch + at) + load(gate + at)))
         _expand(columns, first + tile, geometry, width, gate, recipe, ranges, exact)
-        if weight >= 0:
+        if weighted:
+            _convert(weight[0, 0] + first * weight[0, 1], weight[0, 1], weight[0, 2], count, weights)
+            for at in range(0, width, _STEP):
+                store(weights + at, nan_to_zero(load(weights + at) + load(gate + at)))
             _weigh(base, spare, pitch, layer, width, weights, exact)
         if exact:
             _cross_exactly(left, base, layer, width, dense, gram, scratch)
@@ -77,6 +79,107 @@ def sweep(
             if first + tile >= rows or first // tile % _TILES_PER_RUN == _TILES_PER_RUN - 1:
                 _settle(gram)
         _sum_by_cell(left, base, layer, first, count, factors, cells, exact)
+    for i in range(len(dense)):
+        for j in range(i):
+            gram[0, i, j], gram[1, i, j] = gram[0, j, i], gram[1, j, i]
+
+
+@kernel
+def project(
+    geometry: Any,
+    columns: Any,
+    recipe: Any,
+    dropped: Any,
+    ranges: int,
+    limits: Any,
+    terms: Any,
+    forms: Any,
+    outputs: Any,
+) -> None:
+    """Linear forms of each row's design columns. Form f goes to outputs[target[f]], squared if so marked."""
+    rows, tile, base, pitch, layer = geometry
+    has_exclusions, marks = dropped
+    results, beyond = outputs
+    matrix, reach, target, is_squared, constants = forms
+    dense, slot_lines, slot_columns = terms
+    gate = base + layer - (SPARE_LINES - 1) * pitch
+    sums = gate + pitch
+    for first in range(0, rows, tile):
+        count = min(tile, rows - first)
+        width = (count + LANES - 1) // LANES * _STEP
+        _gather(columns, first, count, width, base, pitch, gate, ranges)
+        _close_gate(gate, marks, has_exclusions, first, count, width)
+        if len(limits):
+            _find_beyond(limits, base, pitch, width, sums, beyond[first : first + count])
+        _expand(columns, first + tile, geometry, width, gate, recipe, ranges, False)
+        for form in range(0, len(target), 3):
+            _combine(matrix, form, dense, reach[form // 3], base, pitch, width, sums)
+            for slot in range(len(slot_lines)):
+                own, line = slot_columns[slot, first : first + count], base + slot_lines[slot]
+                for row in range(count):
+                    value, column = read_f8(line + 8 * row), own[row]
+                    for k in range(3):
+                        at = sums + k * pitch + 8 * row
+                        store(at, muladd(value, matrix[form + k, column], read_f8(at)))
+            for k in range(min(3, len(target) - form)):
+                result, line = results[target[form + k], first : first + count], sums + k * pitch
+                constant = constants[form + k]
+                if not is_squared[form + k]:
+                    for row in range(count):
+                        result[row] = read_f8(line + 8 * row) + constant
+                elif form + k == 0 or target[form + k - 1] != target[form + k]:
+                    for row in range(count):
+                        result[row] = read_f8(line + 8 * row) ** 2
+                else:
+                    for row in range(count):
+                        result[row] += read_f8(line + 8 * row) ** 2
+
+
+@helper
+def _find_beyond(limits: Any, base: int, pitch: int, width: int, scratch: int, beyond: Any) -> None:
+    """For each row, the last input that lies outside its limits, or -1."""
+    for at in range(0, width, _STEP):
+        found = splat(0.0)
+        for index in range(len(limits)):
+            values, mark = load(base + (index + 1) * pitch + at), splat(index + 1.0)
+            below, above = (
+                if_less(values, splat(limits[index, 0]), mark),
+                if_less(splat(limits[index, 1]), values, mark),
+            )
+            found = greater(found, below + above)
+        store(scratch + at, found)
+    for row in range(len(beyond)):
+        beyond[row] = np.int32(read_f8(scratch + 8 * row)) - 1
+
+
+@helper
+def _combine(
+    matrix: Any, form: int, dense: Any, reach: int, base: int, pitch: int, width: int, sums: int
+) -> None:
+    """Three forms of the first `reach` dense columns, four vectors at a time, into three lines."""
+    for at in range(0, width, 4 * _STEP):
+        sa = sb = sc = sd = (splat(0.0), splat(0.0), splat(0.0))
+        for index in range(reach):
+            line, column = base + dense[index, 0] + at, dense[index, 1]
+            weights = (
+                splat(matrix[form, column]),
+                splat(matrix[form + 1, column]),
+                splat(matrix[form + 2, column]),
+            )
+            sa, sb = _add_three(sa, load(line), weights), _add_three(sb, load(line + _STEP), weights)
+            sc = _add_three(sc, load(line + 2 * _STEP), weights)
+            sd = _add_three(sd, load(line + 3 * _STEP), weights)
+        _store_three(sums + at, pitch, sa)
+        _store_three(sums + at + _STEP, pitch, sb)
+        _store_three(sums + at + 2 * _STEP, pitch, sc)
+        _store_three(sums + at + 3 * _STEP, pitch, sd)
+
+
+@helper
+def _store_three(line: int, pitch: int, values: Any) -> None:
+    store(line, values[0])
+    store(line + pitch, values[1])
+    store(line + 2 * pitch, values[2])
 
 
 @helper

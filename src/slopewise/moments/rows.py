@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, Mask, recode
 from slopewise.moments.basis import Basis
@@ -52,13 +54,32 @@ class Rows:
         return matrix[:-1]
 
 
+class Forms(NamedTuple):
+    """What to work out for each shifted row z with response y."""
+
+    linear: Floats  # (p + 1, a): each column gives (z, y) @ column.
+    squared: Sequence[Floats] = ()  # Each (p, b), with b > 0, gives the squared norm of z @ matrix.
+    constant: float = 0.0  # Added to the first linear form.
+
+
+class Projected(NamedTuple):
+    values: Floats  # A line for each linear form and then each squared one. Unusable rows count as zeros.
+    beyond: NDArray[np.int16]  # If asked for: the last input that is outside its limits, or -1.
+    usable: Mask | None = None
+
+
+def level_codes(columns: Columns, frame: Frame) -> list[Indices]:
+    """Each factor's level in the layout, or MISSING or UNSEEN."""
+    pairs = zip(frame.labels, columns.layout.level_positions, strict=False)
+    return [recode(labels, known, UNSEEN) for labels, known in pairs]
+
+
 def tiles(basis: Basis, columns: Columns, frame: Frame, width: int = 0) -> Iterator[Rows]:
     """A frame's rows in order, leaving none out. Refuses an infinity in a row that is otherwise usable.
 
     `width` is how many numbers the caller will make for each row. Unusable rows are all zeros.
     """
-    positions = columns.layout.level_positions
-    codes = [recode(labels, known, UNSEEN) for labels, known in zip(frame.labels, positions, strict=False)]
+    codes = level_codes(columns, frame)
     excluded = frame.excluded() if frame.purpose == "fit" else None
     dense = columns.groups[()].columns[:-1]
     lines = columns.dense_lines
@@ -75,11 +96,11 @@ def tiles(basis: Basis, columns: Columns, frame: Frame, width: int = 0) -> Itera
             if (np.isinf(inputs).any(axis=0) & usable).any():
                 frame.take(np.arange(span.start, span.stop)).refuse_infinity(usable)
             buffer[1 : 1 + len(inputs)] = np.where(usable, inputs, 0.0)
-        weights = basis.expand(buffer)
-        if frame.purpose != "fit":
-            weights = None
+        weights = None if frame.weights is None else frame.weights[span].astype(np.float64)
+        basis.expand(buffer)
         if usable is not None:
             buffer *= usable
+            weights = None if weights is None else np.where(usable, weights, 0.0)
         levels = own if usable is None else [np.maximum(each, 0) for each in own]
         sparse = [
             (lookup[*(levels[factor] for factor in factors)], buffer[line])

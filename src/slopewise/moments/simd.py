@@ -129,6 +129,9 @@ muladd = _instruction(None, lambda builder, a, b, c: _call(builder, "llvm.fmulad
 nan_to_zero = _instruction(
     None, lambda builder, a: builder.select(builder.fcmp_ordered("==", a, a), a, a.type(None))
 )
+if_less = _instruction(
+    None, lambda builder, a, b, c: builder.select(builder.fcmp_ordered("<", a, b), c, c.type(None))
+)
 is_nan = _instruction(None, lambda builder, a: builder.uitofp(builder.fcmp_unordered("!=", a, a), a.type))
 
 

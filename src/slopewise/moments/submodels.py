@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from slopewise.moments.dd import DD
 from slopewise.moments.moments import Moments
 from slopewise.moments.rows import response_units
 from slopewise.moments.solution import Solution
+from slopewise.moments.sums import Sums
 from slopewise.sources.base import Floats
 
 _RANK_TOLERANCE = 1e-7
@@ -35,6 +37,17 @@ def effects(moments: Moments, solution: Solution) -> Floats:
     along = solution.factor[:, -1] * response_units(moments.basis)[1]
     along[0] = 0.0
     return along
+
+
+def in_directions(moments: Moments, solution: Solution, sums: Sums, exact: bool) -> Floats:
+    """Other sums of the same rows and columns, as cross-products in the solution's orthonormal directions."""
+    sums = sums.arranged(moments.basis.plan, moments.layout.levels)
+    gram, whiten = moments.columns.cross_products(sums, exact), solution.whiten
+    if not exact:
+        return np.asarray(whiten.T @ gram.hi[:-1, :-1] @ whiten)
+    scale = np.ldexp(1.0, np.frexp(gram.hi.diagonal()[:-1])[1] // 2)[:, None]
+    gram, scaled = gram[:-1, :-1].apply(lambda half: half / scale / scale.T), DD(whiten * scale)
+    return (scaled.T @ (gram @ scaled)).hi
 
 
 def contributions(moments: Moments, solution: Solution, combinations: Floats, unshifted: bool) -> Floats:

@@ -53,6 +53,7 @@ def sweep_with_numpy(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> N
             rows = slice(start, min(start + step, frame.rows))
             buffer = basis.gather(frame, rows)
             codes = [labels.codes[rows] for labels in sweep.labels]
+            weights = None if frame.weights is None else frame.weights[rows].astype(np.float64)
             inputs = buffer[1 : 1 + len(sweep.low)]
             low, high = inputs.min(axis=1), inputs.max(axis=1)
             if sweep.has_exclusions or not math.isfinite((high - low).sum()):
@@ -63,6 +64,7 @@ def sweep_with_numpy(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> N
                 if not len(kept):
                     continue
                 buffer, codes = buffer.take(kept, axis=1), [each[kept] for each in codes]
+                weights = None if weights is None else weights[kept]
                 inputs = buffer[1 : 1 + len(inputs)]
                 low, high = inputs.min(axis=1), inputs.max(axis=1)
             sweep.low, sweep.high = np.minimum(sweep.low, low), np.maximum(sweep.high, high)
@@ -70,13 +72,15 @@ def sweep_with_numpy(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> N
                 np.ravel_multi_index([codes[factor] for factor in table.factors], shape)
                 for table, shape in zip(plan.tables, sweep.shapes, strict=True)
             ]
-            gram = (_add_exactly if exact else _add_quickly)(basis, buffer, cells, sweep)
+            gram = (_add_exactly if exact else _add_quickly)(basis, buffer, weights, cells, sweep)
             sweep.gram = sweep.gram + gram if start else gram
 
 
-def _add_quickly(basis: Basis, buffer: Floats, cells: list[Indices], sweep: Sweep) -> DD:
+def _add_quickly(
+    basis: Basis, buffer: Floats, weights: Floats | None, cells: list[Indices], sweep: Sweep
+) -> DD:
     plan, rows = basis.plan, buffer.shape[1]
-    weights = basis.expand(buffer)
+    basis.expand(buffer)
     if weights is not None:
         buffer *= np.sqrt(weights, out=weights)
     for table, cell, totals in zip(plan.tables, cells, sweep.tables, strict=True):
@@ -97,11 +101,12 @@ def _add_quickly(basis: Basis, buffer: Floats, cells: list[Indices], sweep: Swee
     return DD(gram)
 
 
-def _add_exactly(basis: Basis, buffer: Floats, cells: list[Indices], sweep: Sweep) -> DD:
+def _add_exactly(
+    basis: Basis, buffer: Floats, weights: Floats | None, cells: list[Indices], sweep: Sweep
+) -> DD:
     plan = basis.plan
     lines = basis.expand_exactly(buffer)
-    weight = plan.design.weight
-    weighted = lines if weight is None else lines * DD(buffer[1 + weight], 0.0)
+    weighted = lines if weights is None else lines * DD(weights, 0.0)
     for table, cell, totals in zip(plan.tables, cells, sweep.tables, strict=True):
         occupied, bins = np.unique(cell, return_inverse=True)
         products = weighted[table.pairs[:, 0]] * lines[table.pairs[:, 1]]

@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -91,7 +92,7 @@ def _lines(part: Part) -> Iterator[str]:
         case Heading(text) | Paragraph(text):
             yield from _wrapped(text, WIDTH)
         case Code(text):
-            yield from ("  " + line for line in _wrapped(text, WIDTH - 2))
+            yield from ("  " + line for line in _wrapped_sum(printable(text), WIDTH - 2))
         case Bullets(items):
             for item in items:
                 for index, line in enumerate(_wrapped(item, WIDTH - 2)):
@@ -106,6 +107,16 @@ def _wrapped(text: str, width: int) -> list[str]:
         return [text]
     lines = textwrap.wrap(text, width, break_on_hyphens=False)
     return [piece for line in lines for piece in chop_cells(line, width)]
+
+
+def _wrapped_sum(text: str, width: int) -> list[str]:
+    """Breaks only after a plus outside quotes, so that a formula can still be pasted."""
+    lines = [""]
+    for piece in re.findall(r"""(?:`[^`]*`|"[^"]*"|(?! \+ ).)+(?: \+ )?| \+ """, text):
+        if lines[-1] and cell_len(lines[-1] + piece.rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return [line.rstrip() for line in lines]
 
 
 def _grid_lines(grid: Grid) -> Iterator[str]:
