@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from slopewise.api import prediction
 from slopewise.api.hypotheses import Hypothesis
 from slopewise.api.output import PathLike
-from slopewise.design.frame import reader
+from slopewise.design.frame import Purpose, reader
 from slopewise.errors import SlopewiseError
 from slopewise.inference import hypotheses
 from slopewise.inference.fit import Fit
@@ -26,6 +26,11 @@ from slopewise.sources.tables import make_table
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.figure import Figure
+
+    from slopewise.api.diagnosis import Diagnosis
+    from slopewise.api.scoring import Score
+    from slopewise.design.terms import Design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,17 +146,25 @@ class Model(Displayed):
     def _predictor(self) -> Predictor:
         return Predictor.of(self._fit)
 
+    @property
+    def _design(self) -> Design:
+        return self._fit.design
+
     def _new_rows(self, data: Any, also: tuple[str, ...] = ()) -> Source:
         return prediction.open_new_rows(self._fit.design, self._by_position, data, also)
 
-    def _observed_rows(self, data: Any, purpose: Any = "fit") -> Source:
+    def _observed_rows(self, data: Any, purpose: Purpose = "fit", also: tuple[str, ...] = ()) -> Source:
         """Rows that come with their response: (X, y), or (X, y, weights), for a model fitted on arrays."""
         design = self._fit.design
         if self._by_position and isinstance(data, tuple) and len(data) > 1:
             extras = [name for name in (design.weights, *(each.name for each in design.required)) if name]
             return array_source(data[0], data[1], dict(zip(extras, data[2:], strict=False)))
+        if self._by_position and hasattr(data, "shape") and "y" not in getattr(data, "columns", ()):
+            raise SlopewiseError(
+                "This model was fitted on arrays, and needs y here too. Pass the pair (X, y)."
+            )
         request = reader(design, purpose).request
-        return open_source(data, request.numbers + request.labels)
+        return open_source(data, request.numbers + request.labels + also)
 
     def predict(self, data: Any) -> Floats:
         """One value for each row of `data`: NaN, with a warning, where there can be none."""
@@ -175,6 +188,44 @@ class Model(Displayed):
     ) -> Iterator[pl.DataFrame]:
         interval = prediction.interval_of(self._fit, level, kind, weights)
         return prediction.beside_input(self._predictor, source, interval, weights)
+
+    def augment(self, data: Any) -> Table:
+        """For each row that was fitted: fitted, residual, studentized_residual, leverage, cooks_distance."""
+        from slopewise.api.augment import augment
+
+        with self._observed_rows(data) as source:
+            return augment(self._fit, source)
+
+    def diagnose(self, data: Any) -> Diagnosis:
+        """Checks the fit's assumptions on the rows that were fitted, and says what to do where one fails."""
+        from slopewise.api.diagnosis import diagnosis_of
+        from slopewise.inference.survey import survey
+
+        with self._observed_rows(data) as source:
+            return diagnosis_of(self._fit, source, survey(self._fit, source))
+
+    def score(self, data: Any, level: float = 0.95, weights: str | None = None) -> Score:
+        """RMSE, MAE, R² and the coverage of the prediction intervals, on rows whose response is known.
+
+        `weights` names a column for the intervals, as in `predict_interval`. Every row counts the same.
+        """
+        from slopewise.api.scoring import score
+
+        if self._by_position and self._design.weights and isinstance(data, tuple) and len(data) > 2:
+            weights = self._design.weights
+        interval = prediction.interval_of(self._fit, level, "prediction", weights)
+        with self._observed_rows(data, "score", () if weights is None else (weights,)) as source:
+            return score(self._predictor, source, interval, level, weights)
+
+    def plot(self, data: Any = None, kind: str = "overview", level: float = 0.95) -> Figure:
+        """A Matplotlib figure of the fit and its residuals.
+
+        `kind` picks one plot: "line", "fitted", "residuals", "qq", "leverage", "effects", or "coefficients",
+        which needs no data.
+        """
+        from slopewise.api.plots import plot
+
+        return plot(self._fit, None if data is None else lambda: self._observed_rows(data), kind, level)
 
     def update(self, data: Any) -> Model:
         """A new model, as if fitted on the old rows and these. Learned transforms stay as they are."""

@@ -6,15 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-import slopewise as sw
 from slopewise.api.output import replacing
 from slopewise.cli.options import Level, Weights
+from slopewise.cli.printing import JsonFlag
 from slopewise.cli.reading import reads_files
+from slopewise.errors import SlopewiseError, printable, quoted
 
 EXAMPLES = """\b
 Examples:
   slopewise predict model.json new.csv
   slopewise predict model.json new.parquet --kind confidence --level 0.9 -o out.parquet
+  cat held_out.csv | slopewise predict model.json - --json
 """
 
 
@@ -22,19 +24,44 @@ Examples:
 def command(
     model_file: Annotated[str, typer.Argument(metavar="MODEL", help="A model saved by `fit --save`.")],
     data: Any,
-    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE")] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here, in the extension's format."),
+    ] = None,
     level: Level = 0.95,
     kind: Annotated[
         str, typer.Option(help="prediction (for one row) or confidence (for the mean).")
     ] = "prediction",
     weights: Weights = None,
+    as_json: JsonFlag = False,
 ) -> None:
-    """Predict every row of a file, keeping its columns and order."""
+    """Predict every row of a file, keeping its columns and order.
+
+    If the file has the response, the predictions' scores go to standard error.
+    """
+    from slopewise.api.load import load
+    from slopewise.api.scoring import Scorer
+    from slopewise.cli.json_rows import write_json
     from slopewise.sources.writing import write_tables
 
-    model = sw.load(model_file)
+    extension = (output or "").lower().rpartition("/")[2].partition(".")[2]
+    names_json = extension.rpartition(".")[2] == "json"
+    if as_json and extension and not names_json:
+        raise SlopewiseError(f"--json cannot write {quoted(output, 200)}. End it in .json, or drop --json.")
+    model = load(model_file)
+    scorer = Scorer(getattr(model, "_design", None), level, kind.casefold() == "prediction")
     with (
         model._new_rows(data) as source,
         replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
     ):
-        write_tables(model._beside_input(source, level, kind, weights), file, output)
+        tables = scorer.watching(source, lambda rows: model._beside_input(rows, level, kind, weights))
+        if as_json or names_json:
+            write_json(tables, file)
+        else:
+            write_tables(tables, file, output)
+        file.flush()
+        notes = source.notes()
+    for note in notes:
+        print(f"note: {printable(note)}", file=sys.stderr)
+    if scorer.score:
+        print(scorer.score, file=sys.stderr)

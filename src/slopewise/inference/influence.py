@@ -1,0 +1,138 @@
+"""What each row does to a fit: its residual, its leverage, and how far the estimates move without it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from slopewise.design.frame import Frame, Mask, reader
+from slopewise.inference.fit import Fit
+from slopewise.inference.prediction import Predictor
+from slopewise.inference.robust import FULL_LEVERAGE
+from slopewise.moments.rows import Rows, response_units, tiles
+from slopewise.sources.base import Floats
+
+COLUMNS = ("fitted", "residual", "studentized_residual", "leverage", "cooks_distance")
+
+
+class Measured(NamedTuple):
+    """A tile of rows against a fit. A row that the fit would not use has zero residual and leverage."""
+
+    rows: Rows
+    shifted: Floats  # The fitted values, as `Solution.shifted` gives them.
+    fitted: Floats  # In the response's units, without any offset.
+    residual: Floats
+    scaled: Floats  # The weighted residuals, in units of sigma.
+    scores: Floats  # (rank, rows): the weighted rows in the solution's orthonormal directions.
+    leverage: Floats
+
+
+def per_sigma(fit: Fit) -> float:
+    """What turns a residual into units of sigma. An exact fit's residuals are only rounding, and vanish."""
+    return 1 / fit.sigma if fit.sigma > 0 else 0.0
+
+
+def measure(fit: Fit, frame: Frame) -> Iterator[Measured]:
+    basis, solution = fit.moments.basis, fit.solution
+    (shift, unit), scale = response_units(basis), per_sigma(fit)
+    for rows in tiles(basis, fit.moments.columns, frame, width=solution.rank):
+        shifted, scores = rows.dot(solution.shifted), rows.dot(solution.whiten)
+        residual = (rows.response - shifted) * unit
+        scaled = residual * scale
+        if rows.weights is not None:
+            root = np.sqrt(rows.weights)
+            scores *= root
+            scaled *= root
+        leverage = np.einsum("ij,ij->j", scores, scores)
+        yield Measured(rows, shifted, shifted * unit + shift, residual, scaled, scores, leverage)
+
+
+def standardized(fit: Fit, scaled: Floats, leverage: Floats) -> Floats:
+    """Each residual over its own standard deviation; NaN where the fit passes through the row regardless."""
+    if not fit.sigma > 0:
+        return np.full(len(scaled), np.nan)
+    return np.asarray(scaled / np.sqrt(np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)))
+
+
+def studentized(fit: Fit, standard: Floats) -> Floats:
+    """The same, with sigma estimated from the other rows, which makes it a t statistic."""
+    spare = fit.df_resid - 1 if fit.df_resid > 1 else math.nan
+    with np.errstate(divide="ignore"):
+        return np.asarray(standard * np.sqrt(spare / np.maximum(fit.df_resid - standard * standard, 0.0)))
+
+
+def cooks_distance(fit: Fit, standard: Floats, leverage: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return standard * standard * leverage / ((1 - leverage) * fit.solution.rank)
+
+
+def are_own_rows(fit: Fit, rows: int, squares: float) -> bool:
+    """Whether so many rows, with this sum of squared `Measured.scaled`, can be the ones that were fitted."""
+    if rows != fit.nobs or not fit.sigma > 0:
+        return rows == fit.nobs
+    rounding = 1e-12 * fit.total_norm / fit.solution.residual_norm
+    return abs(squares / fit.df_resid - 1) < 1e-5 + rounding
+
+
+class Augmented(NamedTuple):
+    values: Floats  # A line for each of COLUMNS.
+    used: int
+    squares: float
+
+
+def augmented(fit: Fit, compiled: bool, frame: Frame, values: Floats | None = None) -> Augmented:
+    """A frame's COLUMNS, written to `values` if given. Rows that a fit drops get what `predict` can say."""
+    values = np.empty((len(COLUMNS), frame.rows)) if values is None else values
+    if compiled:
+        from slopewise.inference.influence_kernel import fill_with_numba
+
+        dropped, squares = fill_with_numba(fit, frame, values)
+    else:
+        dropped, squares = _fill_with_numpy(fit, frame, values)
+    if frame.offset is not None:
+        values[0] += frame.offset
+    others = np.flatnonzero(dropped)
+    if len(others):
+        values[:, others] = np.nan
+        values[:2, others] = _predicted(fit, frame.take(others))
+    return Augmented(values, frame.rows - len(others), squares)
+
+
+def _fill_with_numpy(fit: Fit, frame: Frame, values: Floats) -> tuple[Mask, float]:
+    dropped, squares = np.zeros(frame.rows, dtype=bool), 0.0
+    for tile in measure(fit, frame):
+        standard = standardized(fit, tile.scaled, tile.leverage)
+        cooks = cooks_distance(fit, standard, tile.leverage)
+        values[:, tile.rows.span] = (
+            tile.fitted,
+            tile.residual,
+            studentized(fit, standard),
+            tile.leverage,
+            cooks,
+        )
+        squares += float(tile.scaled @ tile.scaled)
+        if tile.rows.usable is not None:
+            dropped[tile.rows.span] = ~tile.rows.usable
+    return dropped, squares
+
+
+def _predicted(fit: Fit, frame: Frame) -> tuple[Floats, Floats]:
+    """Fitted values and residuals of rows that lack a response, a weight or a predictor."""
+    design = fit.design
+    needed = set(reader(design, "predict").present)
+    values = [
+        np.where(np.isinf(column), np.nan, column) if index in needed else np.zeros(frame.rows)
+        for index, column in enumerate(frame.values)
+    ]
+    fitted = Predictor.of(fit)(replace(frame, purpose="predict", values=values)).prediction
+    return fitted, observed(frame) - fitted
+
+
+def observed(frame: Frame) -> Floats:
+    """The response. The design's own input has any offset taken off."""
+    values = frame.values[frame.design.response].astype(np.float64, copy=False)
+    return values if frame.offset is None else values + frame.offset
