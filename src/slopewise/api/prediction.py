@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,18 +16,21 @@ from slopewise.inference.fit import Fit
 from slopewise.inference.prediction import Interval, Predicted, Predictor
 from slopewise.sources.arrays import array_source
 from slopewise.sources.base import Floats, Labels, Request, Source, Table
+from slopewise.sources.hints import Files
 from slopewise.sources.opening import open_source
 from slopewise.sources.tables import series_of
 
 if TYPE_CHECKING:
     import polars as pl
 
+T = TypeVar("T")
+
 KINDS = ("prediction", "confidence")
 
 
 def open_new_rows(design: Design, by_position: bool, data: Any, also: tuple[str, ...] = ()) -> Source:
     """The source of some rows to predict. A model fitted on arrays takes an array, or columns x1, x2, ..."""
-    is_named = isinstance(data, Source | str) or hasattr(data, "__fspath__")
+    is_named = isinstance(data, Source | Files | str) or hasattr(data, "__fspath__")
     if not by_position or is_named:
         request = reader(design, "predict").request
         return open_source(data, request.numbers + request.labels + also)
@@ -51,11 +54,30 @@ def interval_of(fit: Fit, level: float, kind: str, weights: str | None) -> Inter
     return Interval(fit, margin, for_new_row, weighted=for_new_row and weights is not None)
 
 
+def per_row(source: Source, request: Request, compute: Callable[[Source], T]) -> T:
+    """A vector or `row_table` with an entry for each row, from the columns of a request.
+
+    For Dask data it is a lazy Dask collection, and `compute` later gets each partition as its source.
+    """
+    lazily = getattr(source, "lazily", None)
+    return cast(T, lazily(request, compute)) if lazily else compute(source)
+
+
 def predict(predictor: Predictor, source: Source) -> Floats:
-    return _gathered(predictor, source, None, None).prediction
+    return per_row(source, reader(predictor.moments.design, "predict").request, partial(_vector, predictor))
 
 
 def predict_interval(predictor: Predictor, source: Source, interval: Interval, weights: str | None) -> Table:
+    request = reader(predictor.moments.design, "predict").request
+    request = request._replace(numbers=request.numbers + _weight_column(interval, weights))
+    return per_row(source, request, partial(_table, predictor, interval, weights))
+
+
+def _vector(predictor: Predictor, source: Source) -> Floats:
+    return _gathered(predictor, source, None, None).prediction
+
+
+def _table(predictor: Predictor, interval: Interval, weights: str | None, source: Source) -> Table:
     return source.row_table(_columns(predictor, _gathered(predictor, source, interval, weights)))
 
 

@@ -1,0 +1,99 @@
+"""One round of work on Dask: a task for each partition, and a tree of tasks that merges their results."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from slopewise.errors import SlopewiseError
+
+T = TypeVar("T")
+
+FAN_IN = 8  # Scheduling a task costs more than a merge, so each merges several results.
+
+
+class StartUnknown(Exception):
+    """The work asked where its rows stand in the whole source, before earlier partitions had been counted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome(Generic[T]):
+    """What comes of some consecutive partitions.
+
+    A refusal travels as a value, so that the earliest one wins whichever worker is quickest.
+    """
+
+    value: T | None
+    lengths: tuple[int | None, ...] = (None,)  # Each partition's rows, where the work found that out.
+    problem: SlopewiseError | StartUnknown | None = None
+    at: int = 0  # Which of these partitions has the problem.
+
+
+def refusal(problem: SlopewiseError | StartUnknown, rows: int | None = None) -> Outcome[Any]:
+    problem.__cause__ = problem.__context__ = None  # Their frames, and a traceback's, hold rows.
+    return Outcome(None, (rows,), problem.with_traceback(None))
+
+
+def merged(merge: Callable[[T, T], T], first: Outcome[Any], second: Outcome[Any]) -> Outcome[T]:
+    lengths = first.lengths + second.lengths
+    if first.problem:
+        return Outcome(None, lengths, first.problem, first.at)
+    if second.problem:
+        return Outcome(None, lengths, second.problem, len(first.lengths) + second.at)
+    try:
+        return Outcome(merge(first.value, second.value), lengths)  # type: ignore[arg-type]
+    except SlopewiseError as error:
+        return Outcome(None, lengths, refusal(error).problem, len(first.lengths))
+
+
+def packed(job: object) -> bytes:
+    """A job as bytes, which the scheduler passes on without looking inside."""
+    import cloudpickle  # type: ignore[import-untyped]
+
+    return bytes(cloudpickle.dumps(job))
+
+
+def run_tree(
+    get: Callable[..., Any],
+    leaf: Callable[..., Outcome[T]],
+    arguments: Sequence[Sequence[Any]],
+    merge: Callable[[T, T], T],
+    inputs: Mapping[Any, Any],
+) -> Outcome[T]:
+    """The leaf's outcomes on each list of arguments, merged in order. `inputs` is the graph they refer to.
+
+    The tree's shape depends on the number of partitions alone, and each task is a pure function. So no answer
+    depends on the workers, and Dask can repeat whatever a dead worker took with it.
+    """
+    from dask.optimization import cull
+    from dask.task_spec import DataNode, Task, TaskRef
+
+    token, job, graph = uuid.uuid4().hex, packed((leaf, merge)), dict(inputs)
+    shared: Any = job
+    if len(job) > 2**14:  # Then it goes to each worker once, and not with each task.
+        shared = TaskRef(f"slopewise-job-{token}")
+        graph[shared.key] = DataNode(shared.key, job)
+
+    def add(name: str, function: Callable[..., Any], lists: Sequence[Sequence[Any]]) -> list[Any]:
+        keys = [(f"slopewise-{name}-{token}", len(graph) + place) for place in range(len(lists))]
+        graph.update({key: Task(key, function, shared, *own) for key, own in zip(keys, lists, strict=True)})
+        return keys
+
+    keys = add("read", _run_leaf, arguments)
+    while len(keys) > 1:
+        groups = [list(map(TaskRef, keys[at : at + FAN_IN])) for at in range(0, len(keys), FAN_IN)]
+        keys = add("merge", _run_merge, groups)
+    outcome: Outcome[T] = get(cull(graph, keys)[0], keys)[0]
+    return outcome
+
+
+def _run_leaf(job: bytes, *arguments: Any) -> Any:
+    return pickle.loads(job)[0](*arguments)
+
+
+def _run_merge(job: bytes, *outcomes: Outcome[Any]) -> Outcome[Any]:
+    return functools.reduce(functools.partial(merged, pickle.loads(job)[1]), outcomes)
