@@ -5,6 +5,7 @@ yielded, and freed after.
 """
 
 import gc
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -59,8 +60,8 @@ class Row:
         return self.peer_seconds / self.our_seconds
 
 
-def best_time(run):
-    """The answer, and the least time over repeated calls. A call that takes seconds is not repeated."""
+def best_time(run, patience=math.inf):
+    """The answer, and the least time over repeated calls. One that outlasts `patience` is not repeated."""
     gc.collect()
     time.sleep(PAUSE)
     times = []
@@ -70,7 +71,7 @@ def best_time(run):
         times.append(time.perf_counter() - start)
         if sum(times[1:]) > SECONDS_PER_JOB / 2 and len(times) >= FEWEST_ROUNDS:
             break
-        if (len(times) > 1 and min(times) > SECONDS_PER_JOB) or times[0] > 5 * SECONDS_PER_JOB:
+        if (len(times) > 1 and min(times) > SECONDS_PER_JOB) or times[0] > patience:
             break
     return answer, min(times)
 
@@ -86,7 +87,7 @@ def agree(ours, theirs, rtol):
 def race(job):
     ours, our_seconds = best_time(job.ours)
     for peer in job.peers:
-        theirs, seconds = best_time(peer.run)
+        theirs, seconds = best_time(peer.run, patience=5)
         agrees = agree(ours, theirs, job.rtol) if peer.compare else None
         yield Row(job.name, peer.name, our_seconds, seconds, peer.target, agrees)
 

@@ -112,6 +112,7 @@ def test_polynomials_learned_in_blocks_are_orthonormal():
         ("y ~ log(g)", "'g' holds text"),
         ("g ~ a", "'g' holds text"),
         ("y ~ y + a", "response cannot"),
+        ("y + a ~ b", "fit_responses"),
         ("y ~ 0", "nothing to fit"),
         ("y ~ offset(a):b", "offset"),
         ("y ~ poly(a, 21)", "1 to 20"),

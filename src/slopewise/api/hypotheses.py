@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from slopewise.errors import SlopewiseError
 from slopewise.inference.fit import Fit, FTest
 from slopewise.present.document import Displayed, Document
-from slopewise.present.summary import hypothesis_summary
+from slopewise.present.hypotheses import hypothesis_summary
 
 if TYPE_CHECKING:
     from slopewise.api.model import Model

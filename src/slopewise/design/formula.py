@@ -61,10 +61,24 @@ def _sides(text: str) -> Sides:
     return Sides(left, right, names_in(left, right), names_in(left), has_dot)
 
 
+def responses_of(text: str) -> list[Node]:
+    """The responses of a formula, which has several if it starts like `y1 + y2 ~`."""
+    match sides(text).left:
+        case Chain(first, rest) if all(
+            sign == "+" and names_in(part) for sign, part in [("+", first), *rest]
+        ):
+            return [first, *(part for _, part in rest)]
+        case only:
+            return [only]
+
+
 @lru_cache(maxsize=128)
 def expand(text: str, dot: tuple[str, ...]) -> Formula:
     """The formula's terms, with '.' standing for the columns named in `dot`."""
     parsed = sides(text)
+    if len(responses := responses_of(text)) > 1:
+        problem = "This has several responses. Fit them with fit_responses, or put their sum in I()."
+        raise refusal(text, responses[1].position, problem)
     algebra = _Algebra(text, dot)
     found = sorted(algebra.sum([("+", parsed.right)], positive=True), key=len)
     variables = list(algebra.variables)

@@ -192,4 +192,4 @@ def reader(design: Design, purpose: Purpose = "fit") -> Reader:
 def recode(labels: Labels, positions: dict[str, int], unknown: int = -1) -> NDArray[np.intp]:
     """Codes in another numbering of the levels; -1 stays -1."""
     lookup: Sequence[int] = [*(positions.get(level, unknown) for level in labels.levels), -1]
-    return np.array(lookup, dtype=np.intp)[labels.codes]
+    return np.array(lookup, dtype=np.intp).take(labels.codes)

@@ -7,6 +7,7 @@ block shrinks to such a rule, and rules merge by pooling their points.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Recurrence(NamedTuple):
 
     def scaled(self, x: Floats) -> Floats:
         count = round(self.norms[0] ** 2)
-        return self.centred(x) / (self.norms[1] * (count / (count - 1)) ** 0.5)
+        return self.centred(x) / (self.norms[1] * math.sqrt(count / (count - 1)))
 
     def polynomials(self, x: Floats) -> list[Floats]:
         """The orthonormal columns of degree 1 and up."""

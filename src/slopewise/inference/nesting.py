@@ -66,7 +66,7 @@ def _check_same_rows(small: Fit, large: Fit) -> None:
     ]
     if (
         (np.abs(grams[0] - grams[1]) > 1e-10 * np.outer(sizes, sizes)).any()
-        or not np.allclose(*ranges, rtol=1e-10, atol=0)
+        or not np.allclose(ranges[0], ranges[1], rtol=1e-10, atol=0)
         or not math.isclose(small.moments.total_weight, large.moments.total_weight, rel_tol=1e-10)
     ):
         raise SlopewiseError(f"The models were fitted to different rows, or with different weights. {advice}")

@@ -44,7 +44,7 @@ class Interval:
         return [root] if sandwich.blind is None else [root, whiten @ sandwich.blind, whiten]
 
     def half_width(self, squares: Floats, frame: Frame, note: Codes) -> Floats:
-        variances = squares[0]
+        variances: Floats = squares[0]
         if len(squares) > 1:
             variances[squares[1] > NEGLIGIBLE * squares[2]] = np.nan
         if self.weighted:
@@ -53,7 +53,9 @@ class Interval:
             variances += 1 / np.where(weights > 0, weights, np.nan)
         elif self.for_new_row:
             variances += 1
-        return np.multiply(np.sqrt(variances, out=variances), self.margin, out=variances)
+        np.sqrt(variances, out=variances)
+        variances *= self.margin
+        return variances
 
 
 class Predicted(NamedTuple):

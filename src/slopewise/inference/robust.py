@@ -56,7 +56,7 @@ def residual_form(fit: Fit) -> Floats:
     """The linear form, for `project`, that gives a row's residual in units of sigma."""
     solution = fit.solution
     unit = response_units(fit.moments.basis)[1] / fit.sigma if solution.residual_norm else 0.0
-    return np.append(-solution.shifted, 1.0)[:, None] * unit
+    return np.append(-solution.shifted * unit, unit).reshape(-1, 1)
 
 
 def _needs_exact(fit: Fit) -> bool:
@@ -65,7 +65,8 @@ def _needs_exact(fit: Fit) -> bool:
 
 def _frame_meat(fit: Fit, power: int, frame: Frame) -> tuple[Sums, Any]:
     """The meat is the design's cross-products once more, weighted by the squared residuals."""
-    moments, whiten, blind = fit.moments, fit.solution.whiten, 0.0
+    moments, whiten = fit.moments, fit.solution.whiten
+    blind: Any = 0.0
     adjusts = bool(power and whiten.size)
     values, _, usable = project(moments, frame, Forms(residual_form(fit), [whiten] * adjusts))
     if (weights := frame.weights) is not None:
