@@ -56,7 +56,7 @@ def worded(fit: Fit, found: dict[str, Finding], rows: Sequence[UnusualRow]) -> t
         "unequal_variance": ("Unequal variance", "Breusch-Pagan", lambda f: _variance(fit, f)),
         "non_normality": ("Non-normal residuals", "Jarque-Bera", lambda f: _shape(fit, f, faults)),
         "autocorrelation": ("Autocorrelation", "Durbin-Watson", lambda f: _runs(f, faults)),
-        "collinearity": ("Collinearity", "largest VIF", _overlap),
+        "collinearity": ("Collinearity", "main-effect VIF", _overlap),
         "influence": ("Influential rows", "largest Cook's D", lambda f: _rows(f, rows)),
     }
     checks = []

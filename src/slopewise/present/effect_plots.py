@@ -43,6 +43,8 @@ def draw_effect(fit: Fit, effect: Effect, level: float, rows: int, axes: Axes) -
         is_date = any(column.name == first and column.kind is Kind.DATE for column in fit.design.columns)
         if is_date and _CALENDAR[0] < effect.grid[0] <= effect.grid[-1] < _CALENDAR[1]:
             _show_dates(axes)
+        elif not (effect.along % 1).any():
+            axes.locator_params(axis="x", integer=True)
     if not effect.is_whole:
         _keep_in_view(axes, effect)
     if len(effect.along) < rows:

@@ -187,7 +187,7 @@ def coefficients(fit: Fit, shown: list[int], level: float, axes: Axes) -> None:
     axes.axvline(0, **(_REFERENCE | {"zorder": 0.4}))
     names = []
     for place, index in enumerate(shown):
-        step = _step(fit, index)
+        step = round_step(fit, index)
         estimate, lower, upper = (table[name][index] * step for name in ("estimate", "lower", "upper"))
         axes.plot([lower, upper], [place, place], color=BLUE, linewidth=2, solid_capstyle="round")
         axes.plot(
@@ -206,7 +206,8 @@ def coefficients(fit: Fit, shown: list[int], level: float, axes: Axes) -> None:
     remark(axes, f"{some}{100 * level:g}% intervals")
 
 
-def _step(fit: Fit, index: int) -> float:
+def round_step(fit: Fit, index: int) -> float:
+    """A power of ten by which a column commonly varies; 1 wherever that will do."""
     moments, monomial = fit.moments, fit.layout.columns[index].monomial
     # A product of inputs steps by the product of their steps.
     ranges = (moments.sums.high[list(monomial)] - moments.sums.low[list(monomial)]).tolist()
