@@ -159,8 +159,8 @@ def _explain(
         raise SlopewiseError("The formula has no terms to explain. Name some, or use '~ .' for every column.")
     if len(design.terms) > MOST_TERMS:
         raise SlopewiseError(
-            f"The formula has {len(design.terms):,} terms, and explain takes up to {MOST_TERMS:,}. Narrow them "
-            "down first, with correlate(target=...) or a lasso (fit_penalized)."
+            f"The formula has {len(design.terms):,} terms, and explain takes up to {MOST_TERMS:,}. Narrow "
+            "them down first, with correlate(target=...) or a lasso (fit_penalized)."
         )
     notes: tuple[str, ...] = ()
     if not design.intercept:
@@ -170,8 +170,8 @@ def _explain(
     fit = fit or Fit(*least_squares(design, source))
     if not fit.total_norm:
         raise SlopewiseError(
-            f"{quoted(design.response_label)} has the same value in every row used ({fit.nobs:,}), so there is "
-            "nothing to explain. Check the response, and the rows that were dropped."
+            f"{quoted(design.response_label)} has the same value in every row used ({fit.nobs:,}), so "
+            "there is nothing to explain. Check the response, and the rows that were dropped."
         )
     if fit.cov not in ("HC3", "cluster"):
         fit = replace(fit, sandwich=sandwich(fit, source, "HC3", cluster))

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-import slopewise as sw
 from slopewise.cli.options import Cluster, Formula, Level, Weights
 from slopewise.cli.printing import JsonFlag, show
 from slopewise.cli.reading import reads_files
@@ -32,11 +31,12 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Say which predictors matter, which are redundant and which are unrelated."""
+    from slopewise.api.explain import explain
     from slopewise.api.pictures import picture_format, save_figure
 
     if plot:
         picture_format(plot)
-    result = sw.explain(formula, data, weights=weights, cluster=cluster, small=small, level=level)
+    result = explain(formula, data, weights=weights, cluster=cluster, small=small, level=level)
     if plot:
         save_figure(result.plot(), plot)
     show(result, as_json)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from slopewise.errors import counted, listed, quoted
+from slopewise.present.correlations import correlation, interval
 from slopewise.present.document import Bullets, Code, Document, Grid, Heading, Paragraph, number, p_value
 from slopewise.present.equations import linear_sum
 from slopewise.present.summary import describe_test, rows_used, share
@@ -16,6 +17,7 @@ _MOST_ROWS = 60
 _MOST_SETS = 10
 _MOST_EQUATIONS = 6
 _MOST_WEIGHTS = 8
+_LOOSE = 0.5
 
 
 def explanation(findings: Findings, notes: Sequence[str]) -> Document:
@@ -47,18 +49,11 @@ def _suggestion(findings: Findings) -> Document:
     cost = (
         f"gives up {points(lost)} of R², leaving {percent(max(0.0, r2 - lost))}" if lost else "loses nothing"
     )
+    cost += " on these rows" * bool(findings.fit.moments.sums.dropped)  # It may be able to use more.
     return [
         Paragraph(f"This smaller formula, with {kept:,} of {counted(count, 'term')}, {cost}:"),
         Code(suggested_formula(findings)),
     ]
-
-
-def correlation(value: float) -> str:
-    return "-" if math.isnan(value) else f"{value:z.2f}"
-
-
-def interval(lower: float, upper: float) -> str:
-    return "-" if math.isnan(lower) else f"{correlation(lower)} to {correlation(upper):>5}"
 
 
 def _tables(findings: Findings) -> Document:
@@ -107,7 +102,7 @@ def _tables(findings: Findings) -> Document:
 
 
 def _size(value: float) -> str:
-    return number(value, 3) if abs(value) >= 100 else correlation(value)
+    return number(value, 3) if not abs(value) < 100 else f"{value:z.2f}"
 
 
 def _vif(value: float) -> str:
@@ -149,6 +144,7 @@ def _about(findings: Findings, group: Group) -> list[str]:
     lines = [advice, f"Together they add {points(group.unique_r2)} of R² to the other terms{test}."]
     for equation in group.equations[:_MOST_EQUATIONS]:
         quality = f"R² {share(1 - equation.unexplained)}" if equation.unexplained else "exactly"
+        quality = f"loosely: {quality}" if equation.unexplained > _LOOSE else quality
         lines.append(f"{equation_text(equation)} ({quality})")
     if rest := group.equations[_MOST_EQUATIONS:]:
         lines.append(f"For {counted(len(rest), 'more relation')}, see .redundant_sets or --json.")
@@ -161,8 +157,8 @@ def method_notes(findings: Findings) -> list[str]:
     unchecked = listed(findings.labels(findings.unchecked))
     if fit.sandwich and fit.sandwich.cluster is not None:
         notes.append(
-            f"p is adjusted for {counted(len(findings.verdicts), 'test')} (Holm). It and the intervals allow for "
-            f"{fit.sandwich.clusters:,} clusters of {quoted(fit.sandwich.cluster)}."
+            f"p is adjusted for {counted(len(findings.verdicts), 'test')} (Holm). It and the intervals "
+            f"allow for {fit.sandwich.clusters:,} clusters of {quoted(fit.sandwich.cluster)}."
         )
         if unchecked:
             notes.append(f"The clusters are too few, or too like the term itself, to test {unchecked}.")
@@ -179,17 +175,17 @@ def method_notes(findings: Findings) -> list[str]:
         )
     if any(len(columns) > 1 for columns in fit.layout.term_columns):
         notes.append(
-            "A term of several columns, such as a factor, has no sign or std coef; its VIF is generalised."
+            "A term of several columns, such as a factor, has no sign or std coef, and a generalised VIF."
         )
     if findings.has_interactions:
         notes.append(
-            "An interaction is judged by what it adds to its parts, and they are judged without it. They stay "
-            "in the formula for as long as it does."
+            "An interaction is judged by what it adds to its parts, and they are judged without it. They "
+            "stay in the formula for as long as it does."
         )
     if findings.sampled_orders:
         error = 100 * findings.columns["share_se"].max()
         notes.append(
-            f"Shares are estimated from {findings.sampled_orders:,} orders of the terms, with standard errors "
-            f"of up to {number(error, 2)} percentage points."
+            f"Shares are estimated from {findings.sampled_orders:,} orders of the terms, with standard "
+            f"errors of up to {number(error, 2)} percentage points."
         )
     return [*notes, "Verdicts are about linear association among these terms, and do not show cause."]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slopewise.design.formula import names_in
 from slopewise.design.frame import Mask
 from slopewise.design.terms import Numeric
 from slopewise.inference.distributions import critical_t
@@ -54,15 +55,17 @@ class Findings:
     constant: list[int]  # Terms that never vary, or add nothing to their margins.
     unchecked: list[int]  # Terms for which the robust test is undefined.
     fragile: list[int]  # Terms that only the classical test finds significant.
-    undecided: FTest | None  # The joint test of the inconclusive terms, if there are several.
+    undecided_matter: bool  # The inconclusive terms are significant together.
 
     def having(self, verdict: Verdict) -> list[int]:
         return [term for term in self.ranking if self.verdicts[term] is verdict]
 
-    def is_plain(self, term: int) -> bool:
-        """Whether a term is one number, with which the response can be said to rise or fall."""
-        first, *rest = self.fit.design.terms[term].parts
-        return not rest and isinstance(first, Numeric) and len(first.names) == 1
+    def has_one_slope(self, term: int) -> bool:
+        """Whether the response can be said to rise or fall with a term: a number that no other term uses."""
+        terms = self.fit.design.terms
+        (first, *rest), names = terms[term].parts, set(names_in(*terms[term].variables))
+        others = names_in(*(node for other in terms if other is not terms[term] for node in other.variables))
+        return not rest and isinstance(first, Numeric) and len(first.names) == 1 and names.isdisjoint(others)
 
     def labels(self, terms: list[int]) -> list[str]:
         return [self.fit.design.terms[term].label for term in terms]
@@ -99,7 +102,9 @@ def _find(fit: Fit, small: float, level: float) -> Findings:
     columns |= _measures(judgement, *last.interval(level, widening))
     columns |= {"share": shares.values, "share_se": shares.errors}
 
-    ranking = sorted(range(count), key=lambda term: (-round(shares.values[term], 10), space.labels[term]))
+    ranking = sorted(
+        range(count), key=lambda term: (-round(float(shares.values[term]), 10), space.labels[term])
+    )
     kept, undecided = worth_keeping(judgement), Terms(judgement.having(Verdict.INCONCLUSIVE))
     is_testable = (last.rank > 0) & (last.df > 0) & bool(checks)
     return Findings(
@@ -119,7 +124,7 @@ def _find(fit: Fit, small: float, level: float) -> Findings:
         constant=np.flatnonzero(judgement.alone.rank == 0).tolist(),
         unchecked=np.flatnonzero(is_testable & np.isnan(robust_p)).tolist(),
         fragile=[term for term in ranking if judgement.is_fragile[term]],
-        undecided=_joint_test(fit, space, undecided)[0] if len(undecided) > 1 else None,
+        undecided_matter=len(undecided) > 1 and _are_significant(fit, space, undecided),
     )
 
 
@@ -171,9 +176,15 @@ def _groups(fit: Fit, judgement: Judgement, kept: Terms, ranking: list[int]) -> 
     return sorted(groups, key=lambda group: [ranking.index(term) for term in group.terms])
 
 
+def _are_significant(fit: Fit, space: Space, terms: Terms) -> bool:
+    """Together, and by both tests. The level is strict, because the same data chose the terms."""
+    tests = _joint_test(fit, space, terms)[0], term_test(fit, terms, space.containing_any(terms))[0]
+    return bool(tests[0].p < ALPHA / 5 and not tests[1].p >= ALPHA / 5)
+
+
 def _joint_test(fit: Fit, space: Space, members: Terms) -> tuple[FTest, float]:
     """The test of some terms together, given all that do not contain them, and the R² that they add."""
-    containing = Terms().union(*(space.containing[term] for term in members)) - members
+    containing = space.containing_any(members)
     test = Given.of(space, space.everything - containing - members).adding(members)
     if fit.cov == "cluster":
         return term_test(fit, members, containing)[0], float(test.gain[0])

@@ -68,7 +68,7 @@ def worth_keeping(judgement: Judgement) -> Terms:
     # Of terms that are exact stand-ins, the one that says least alone goes first, and then the last by name.
     ranking = sorted(
         space.everything,
-        key=lambda k: (-round(judgement.alone.gain[k] / _TIE), space.labels[k]),
+        key=lambda k: (-round(float(judgement.alone.gain[k]), 9), space.labels[k]),
         reverse=True,
     )
     turn = {term: place for place, term in enumerate(ranking)}

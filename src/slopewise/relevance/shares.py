@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.relevance.space import Space, orthonormal
+from slopewise.relevance.space import Space, orthonormal, triangular
 from slopewise.relevance.steps import Given
 from slopewise.sources.base import Floats
 
@@ -62,10 +62,10 @@ def _exact_work(widths: list[int]) -> float:
 
 def _exact(vectors: Floats, tolerance: Floats, widths: list[int]) -> Floats:
     triangle = np.zeros((len(vectors), len(vectors), 1))
-    triangle[: vectors.shape[1], :, 0] = np.linalg.qr(vectors.T, mode="r")
+    triangle[: vectors.shape[1], :, 0] = triangular(vectors.T)
     count = len(widths)
     rss = _every_rss(triangle, tolerance, widths).ravel()
-    # A subset's RSS counts against the terms in it and for the others, with weights that follow from its size.
+    # A subset's RSS counts against the terms in it and for the others, with a weight set by its size.
     weights = np.array([0.0, *(1 / (count * math.comb(count - 1, size)) for size in range(count)), 0.0])
     low = count // 2
     table = rss.reshape(-1, 2**low)
@@ -109,7 +109,7 @@ def _taking_in(triangles: Floats, tolerance: Floats) -> Floats:
 def _leaving_out(triangles: Floats, width: int, out: Floats) -> Floats:
     """Fills the upper triangles of `out` with the factors that lack the first columns."""
     if width > 1:
-        out[...] = np.linalg.qr(triangles[:, width:].transpose(2, 0, 1), mode="r").transpose(1, 2, 0)
+        out[...] = triangular(triangles[:, width:].transpose(2, 0, 1)).transpose(1, 2, 0)
         return out
     carried = triangles[0, 1:]
     for row in range(len(out)):
@@ -127,7 +127,7 @@ def _sampled(vectors: Floats, tolerance: Floats, widths: list[int]) -> tuple[Flo
     """Random orders, each paired with its reverse: a term that is early in one is late in the other."""
     rng, owners = np.random.default_rng(0), np.repeat(np.arange(len(widths)), widths)
     if vectors.shape[1] > len(vectors):
-        vectors = np.linalg.qr(vectors.T, mode="r").T
+        vectors = triangular(vectors.T).T
 
     def gains(turns: Floats) -> Floats:
         order = np.argsort(turns[owners], kind="stable")
@@ -135,7 +135,7 @@ def _sampled(vectors: Floats, tolerance: Floats, widths: list[int]) -> tuple[Flo
             basis, kept = orthonormal(vectors[order], tolerance[order])
             order, along = order[kept], basis @ vectors[-1]
         else:
-            along = np.linalg.qr(vectors[np.append(order, -1)].T, mode="r")[: len(order), -1]
+            along = triangular(vectors[np.append(order, -1)].T)[: len(order), -1]
         return np.bincount(owners[order], along**2, len(widths)).astype(float)
 
     work = (len(vectors) + 100) ** 3 * (8 if tolerance.any() else 2)

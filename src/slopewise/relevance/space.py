@@ -96,6 +96,9 @@ class Space:
         """What a term is tested against in a type II table."""
         return self.everything - self.containing[term] - {term}
 
+    def containing_any(self, terms: Terms) -> Terms:
+        return Terms().union(*(self.containing[term] for term in terms)) - terms
+
     def with_margins(self, terms: Collection[int]) -> Terms:
         return Terms(terms).union(*(self.margins[term] for term in terms))
 
@@ -143,6 +146,11 @@ def orthonormal(vectors: Floats, tolerance: Floats) -> tuple[Floats, Mask]:
                 basis[rank], kept[index] = vector / length, True
                 rank += 1
     return basis[:rank], kept
+
+
+def triangular(matrices: Floats) -> Floats:
+    """The R of a QR factorisation, or of each in a stack."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
 def _less(vectors: Floats, basis: Floats) -> Floats:

@@ -91,7 +91,7 @@ class Within:
     def _lost(self, term: int) -> Floats:
         own = self.space.columns[term]
         places = self._places[own.start : own.stop]
-        lost = self._duals[places[places >= 0]]
+        lost: Floats = self._duals[places[places >= 0]]
         if len(lost) > 1:
             lost = np.linalg.qr(lost.T).Q.T
         if len(lost) and self.space.tolerance[own.start : own.stop].any():

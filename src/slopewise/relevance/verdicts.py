@@ -50,9 +50,10 @@ class Judgement:
 
 
 def judge(space: Space, robust_p: Floats, small: float, may_fall_back: bool) -> Judgement:
-    """`robust_p` is for the tests given all the others. Where it is NaN, the classical test may have to do."""
-    count, own, unique = len(space.columns), {}, {}
-    parts = []
+    """`robust_p` is for the tests given all the others. The classical test may stand in for a NaN."""
+    count, parts = len(space.columns), []
+    own: dict[int, Floats] = {}
+    unique: dict[int, Floats] = {}
     for margins, terms in _grouped(range(count), space.margins.__getitem__):
         given = Given.of(space, margins)
         parts.append((terms, given.adding_each(terms)))
