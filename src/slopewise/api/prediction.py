@@ -7,16 +7,18 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, reader
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, choose, counted, warn
 from slopewise.inference.distributions import critical_t
 from slopewise.inference.fit import Fit
-from slopewise.inference.prediction import Interval, Predicted, Predictor
+from slopewise.inference.prediction import Interval, Predictor
 from slopewise.sources.arrays import array_source
 from slopewise.sources.base import Floats, Labels, Request, Source, Table
 from slopewise.sources.hints import Files
+from slopewise.sources.memory import MemorySource
 from slopewise.sources.opening import open_source
 from slopewise.sources.tables import series_of
 
@@ -24,7 +26,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 T = TypeVar("T")
+Columns = dict[str, NDArray[Any]]
 
+_FEW_ROWS = 2**15
 KINDS = ("prediction", "confidence")
 
 
@@ -33,7 +37,7 @@ def open_new_rows(design: Design, by_position: bool, data: Any, also: tuple[str,
     is_named = isinstance(data, Source | Files | str) or hasattr(data, "__fspath__")
     if not by_position or is_named:
         request = reader(design, "predict").request
-        return open_source(data, request.numbers + request.labels + also)
+        return expecting(open_source(data, request.numbers + request.labels + also), design)
     expected = len(design.formula.dot)
     if isinstance(data, dict) and set(design.formula.dot) <= set(data):
         return open_source(data)
@@ -43,6 +47,20 @@ def open_new_rows(design: Design, by_position: bool, data: Any, also: tuple[str,
             f"X has {counted(len(source.names), 'column')}, but the model was fitted on {expected}. "
             "Pass a matrix with a row for each prediction, such as [[1.5, 2.0]]."
         )
+    return source
+
+
+def expecting(source: Source, design: Design) -> Source:
+    """The source, unless it writes one of a model's columns on another scale, such as g for kg."""
+    if not source.in_memory:
+        numbers = reader(design).request.numbers
+        try:
+            for column in design.columns:
+                if column.name in numbers and source.has(column.name):
+                    source.expect(column)
+        except BaseException:
+            source.close()
+            raise
     return source
 
 
@@ -74,11 +92,11 @@ def predict_interval(predictor: Predictor, source: Source, interval: Interval, w
 
 
 def _vector(predictor: Predictor, source: Source) -> Floats:
-    return _gathered(predictor, source, None, None).prediction
+    return _gathered(predictor, source, None, None)["prediction"]
 
 
 def _table(predictor: Predictor, interval: Interval, weights: str | None, source: Source) -> Table:
-    return source.row_table(_columns(predictor, _gathered(predictor, source, interval, weights)))
+    return source.row_table(_with_notes(predictor, _gathered(predictor, source, interval, weights)))
 
 
 def beside_input(
@@ -99,17 +117,21 @@ def beside_input(
 
 def appended(table: pl.DataFrame, columns: dict[str, Any]) -> pl.DataFrame:
     """A table with further columns, renamed where it already has such a name."""
-    suffix, attempt = "", 1
-    while any(name + suffix in table.columns for name in columns):
-        attempt += 1
-        suffix = f"_{attempt}"
-    return table.with_columns(series_of(values).alias(name + suffix) for name, values in columns.items())
+    taken, further = set(table.columns), []
+    for name, values in columns.items():
+        free, attempt = name, 1
+        while free in taken or (attempt > 1 and free in columns):
+            attempt += 1
+            free = f"{name}_{attempt}"
+        taken.add(free)
+        further.append(series_of(values).alias(free))
+    return table.with_columns(further)
 
 
 def _extended(predictor: Predictor, interval: Interval | None, frame: Frame) -> tuple[pl.DataFrame, Any]:
-    predicted = predictor(frame, interval)
+    columns, failures = _block_columns(predictor, interval, None, frame)
     assert frame.block.whole_rows is not None
-    return appended(frame.block.whole_rows, _columns(predictor, predicted)), predictor.failures(predicted)
+    return appended(frame.block.whole_rows, _with_notes(predictor, columns)), failures
 
 
 def _weight_column(interval: Interval | None, weights: str | None) -> tuple[str, ...]:
@@ -118,25 +140,44 @@ def _weight_column(interval: Interval | None, weights: str | None) -> tuple[str,
 
 def _gathered(
     predictor: Predictor, source: Source, interval: Interval | None, weights: str | None
-) -> Predicted:
+) -> Columns:
+    """The predictions; and with an interval, its bounds and the notes' codes."""
     also = Request(numbers=_weight_column(interval, weights)) if weights else None
-    parts = list(
-        reader(predictor.moments.design, "predict").map(source, partial(predictor, interval=interval), also)
-    )
-    predicted = parts[0]
-    if len(parts) > 1:
-        predictions, notes, widths = zip(*parts, strict=True)
-        predicted = Predicted(
-            np.concatenate(predictions), np.concatenate(notes), np.concatenate(widths) if interval else None
-        )
-    if (failures := predictor.failures(predicted)) is not None:
-        warn(predictor.describe(failures, len(predicted.prediction)))
-    return predicted
+    names = ("prediction", "lower", "upper", "note") if interval else ("prediction",)
+    whole = None
+    if isinstance(source, MemorySource) and source.rows > _FEW_ROWS:
+        # Each thread fills in its own rows, which leaves nothing to join afterwards.
+        whole = {name: np.empty(source.rows, np.int16 if name == "note" else np.float64) for name in names}
+    work = partial(_block_columns, predictor, interval, whole)
+    parts = list(reader(predictor.moments.design, "predict").map(source, work, also))
+    if whole is None and len(parts) > 1:
+        whole = {name: np.concatenate([own[name] for own, _ in parts]) for name in names}
+    columns = whole or parts[0][0]
+    if failures := [failed for _, failed in parts if failed is not None]:
+        warn(predictor.describe(np.sum(failures, axis=0), len(columns["prediction"])))
+    return columns
 
 
-def _columns(predictor: Predictor, predicted: Predicted) -> dict[str, Any]:
-    prediction, note, half_width = predicted
-    bounds = (
-        {} if half_width is None else {"lower": prediction - half_width, "upper": prediction + half_width}
-    )
-    return {"prediction": prediction, **bounds, "note": Labels(note, predictor.notes)}
+def _block_columns(
+    predictor: Predictor, interval: Interval | None, whole: Columns | None, frame: Frame
+) -> tuple[Columns, Any]:
+    """One frame's columns, written into those of the `whole` source if given, and its failures."""
+    prediction, note, half_width = predicted = predictor(frame, interval)
+    own: Columns = {}
+    if whole:
+        start = frame.block.start
+        own = {name: values[start : start + frame.rows] for name, values in whole.items()}
+        own["prediction"][:] = prediction
+        if interval:
+            own["note"][:] = note
+    columns: Columns = {"prediction": prediction}
+    if half_width is not None:
+        columns["lower"] = np.subtract(prediction, half_width, out=own.get("lower"))
+        columns["upper"] = np.add(prediction, half_width, out=own.get("upper"))
+    columns["note"] = note
+    return own or columns, predictor.failures(predicted)
+
+
+def _with_notes(predictor: Predictor, columns: Columns) -> dict[str, Any]:
+    note = columns["note"]
+    return {**columns, "note": Labels(note, predictor.notes if note.max(initial=-1) >= 0 else ())}
