@@ -102,6 +102,10 @@ def test_dates(form, column):
     assert column(texts) == pytest.approx(expected, rel=1e-15)
 
 
+def test_a_column_may_mix_forms_of_date(column):
+    assert column(["13/01/1970", "2/2/70", "1970-01-03", "04/01/1970 12:00"]) == [12, 32, 2, 3.5]
+
+
 def test_dates_that_read_both_ways_need_the_option(column):
     with pytest.raises(sw.SlopewiseError, match=r"'v'.*date_order"):
         column(["01/02/1970", "01/03/1970"])

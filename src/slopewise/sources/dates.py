@@ -101,22 +101,38 @@ def read_days(text: pl.Series, order: str) -> pl.Series:
     """Days since 1970-01-01 for trimmed cells, in UTC where they name a zone; null for other cells."""
     import polars as pl
 
-    days = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
-    if text.str.contains("^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}$").all():
-        stamps = text.str.replace("T", " ", literal=True).str.to_datetime(
-            "%F %T", time_unit="us", strict=False
-        )
-        return stamps.cast(pl.Int64) / 86400e6
-    distinct = text.drop_nulls().unique()
+    days = _read_like_the_first(text, order)
+    distinct = text.filter(days.is_null()).drop_nulls().unique()
     for form in (_BY_ORDER[order], *_ONE_WAY):
-        fits = distinct.str.to_lowercase().str.contains(_whole(form))
-        if fits.any():
+        if len(distinct) and (fits := distinct.str.to_lowercase().str.contains(_whole(form))).any():
             cells, distinct = distinct.filter(fits), distinct.filter(~fits)
             parts = cells.str.to_lowercase().str.extract_groups(_whole(form)).struct.unnest()
             days = days.fill_null(
                 text.replace_strict(cells, _days(parts), default=None, return_dtype=pl.Float64)
             )
     return days
+
+
+def _read_like_the_first(text: pl.Series, order: str) -> pl.Series:
+    """The quick reading, for cells that are digit for digit in the form of the first, if it is usual."""
+    import polars as pl
+
+    first = text.drop_nulls().head(1).to_list() or [""]
+    shape = re.sub("[0-9]", "0", first[0][:40])
+    match = re.fullmatch(r"(0000([-/])00\2|00([-/.])00\3)(00|0000)(?:([T ])00:00(:00)?)?", shape)
+    if not match or len(match[1] + match[4]) != 10 or (match[3] and order == "ymd"):
+        return pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
+    fields = ["%Y", "%m", "%d"] if match[2] else [f"%{field}" for field in order.replace("y", "Y")]
+    form = (
+        (match[2] or match[3]).join(fields)
+        + (f"{match[5]}%H:%M" if match[5] else "")
+        + ":%S" * bool(match[6])
+    )
+    alike = text.str.contains(f"^{shape.replace('.', '[.]').replace('0', '[0-9]')}$")
+    stamps = text.set(~alike.fill_null(False), None).str.to_datetime(
+        form, time_unit="us", strict=False, cache=False
+    )
+    return stamps.cast(pl.Int64) / 86400e6
 
 
 def _days(parts: pl.DataFrame) -> pl.Series:
