@@ -6,10 +6,12 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from slopewise.api.descent_file import descent_from, descent_record
 from slopewise.api.load import save
 from slopewise.api.model import Model
 from slopewise.api.output import PathLike
 from slopewise.api.records import Record, moments_from, moments_record, pack, unpack
+from slopewise.api.run import Run
 from slopewise.inference.fit import Fit, Sandwich
 from slopewise.moments.solution import solve
 
@@ -33,7 +35,8 @@ def model_record(model: Model) -> Record:
         "shifted": pack(fit.solution.shifted),
         "residual_norm": fit.solution.residual_norm,
         "sandwich": fit.sandwich and _sandwich_record(fit.sandwich),
-        "descent": None,
+        "descent": model.descent and descent_record(model.descent._descent),
+        "error": min(1.0, fit.solution.error),
     }
 
 
@@ -46,16 +49,20 @@ def restore(record: Record) -> Model:
         raise ValueError("the estimates are not the design's")
     shifted = unpack(record["shifted"], len(coef))
     solution = replace(solution, coef=coef, shifted=shifted, residual_norm=float(record["residual_norm"]))
+    run = record["descent"] and Run(descent_from(record["descent"]))
+    if run:
+        solution = replace(solution, error=float(record["error"]))
     sandwich = record["sandwich"] and _sandwich_from(record["sandwich"], solution.rank)
     return Model(
         Fit(moments, solution, sandwich),
-        _available(record["tables"]),
+        available_flavour(record["tables"]),
         tuple(record["notes"]),
         record["by_position"],
+        run,
     )
 
 
-def _available(flavour: str) -> str:
+def available_flavour(flavour: str) -> str:
     """A model saved where pandas went in may be opened where there is none."""
     return flavour if flavour == "pandas" and find_spec("pandas") else "polars"
 
@@ -67,4 +74,5 @@ def _sandwich_record(sandwich: Sandwich) -> Record:
 
 def _sandwich_from(record: Record, rank: int) -> Sandwich:
     blind = record["blind"] and unpack(record["blind"], rank, rank)
-    return Sandwich(**record | {"meat": unpack(record["meat"], rank, rank), "blind": blind})
+    matrices: Record = {"meat": unpack(record["meat"], rank, rank), "blind": blind}
+    return Sandwich(**record | matrices)

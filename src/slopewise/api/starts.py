@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def positive(option: str, value: Any, zero_allowed: bool = False) -> float | Non
 def whole(option: str, value: Any) -> int:
     if not isinstance(value, numbers.Real) or isinstance(value, bool) or value < 0 or value % 1 != 0:
         raise SlopewiseError(f"{option} must be a whole number, 0 or more, not {quoted(value)}.")
-    return int(float(value))
+    return int(cast(int, value))
 
 
 def start_array(x0: Any) -> Vector:

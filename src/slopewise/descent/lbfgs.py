@@ -22,7 +22,9 @@ class Lbfgs(Method):
             move, self.rate = search_steepest(objective, here, self.rate), 0.0
             if move is None:
                 return None
-            pairs = self._pairs = PlanePairs() if len(here.x) == 2 else Pairs(len(here.x))
+            pairs = self._pairs = (
+                PlanePairs() if len(here.x) == 2 else Pairs(len(here.x), objective.pairs_wanted)
+            )
         there = move.point
         pairs.add(here, there, here.value - there.value - move.gain, objective.blur(here.value))
         return move

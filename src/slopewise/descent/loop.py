@@ -65,17 +65,12 @@ def descend(
             else:
                 status = watcher.ending()
         regime, curvature = watcher.conclusion(status, method.rate if name == "fixed" else None)
-    iterate_steps, iterates = recorder.iterates()
-    return Descent(
-        method=name,
-        status=status,
-        regime=regime,
-        gradient=here.gradient,
-        history=recorder.history(),
-        iterates=iterates,
-        iterate_steps=iterate_steps,
+    return recorder.descent(
+        name,
+        status,
+        regime,
+        here.gradient,
         evaluations=objective.evaluations,
-        gradient_evaluations=objective.gradient_evaluations,
         rate=None if method.guarded else method.rate,
         given_rate=rate,
         tol=tol,

@@ -22,11 +22,15 @@ class Objective:
     """f gets its own copy of x, in the start's shape. Outside its domain it may return inf or NaN, or raise
     as `math.log` does."""
 
+    # Hints from a caller who knows the function.
+    precision = math.inf  # The share of f's value to which its minimum must be found, if that is very small.
+    pairs_wanted = 0  # For L-BFGS, where f costs so much that a longer memory comes free.
+
     def __init__(self, f: Function, grad: Gradient, start: Vector) -> None:
         self._f, self._grad, self._shape = f, grad, start.shape
         self.start = start.ravel()
         self.differences = Differences(self.value, self.start) if grad is None else None
-        self.evaluations = self.gradient_evaluations = 0
+        self.evaluations = 0
         self.noise = 0.0  # The rounding error seen in f, once it has been measured.
         self._paired_gradient: Any = None
 
@@ -49,7 +53,6 @@ class Objective:
         """The point at which f has just been evaluated; None where f or its gradient is not finite."""
         if not math.isfinite(value):
             return None
-        self.gradient_evaluations += 1
         if self.differences:
             gradient = self.differences.gradient(x, value)
         else:

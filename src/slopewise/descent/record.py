@@ -54,7 +54,6 @@ class Descent:
     iterates: Vector  # One row for each of `iterate_steps`, which include the first and the last.
     iterate_steps: NDArray[np.int64]
     evaluations: int
-    gradient_evaluations: int
     rate: float | None = None  # Where it was constant.
     given_rate: float | None = None
     tol: float | None = None
@@ -62,10 +61,10 @@ class Descent:
 
 
 class Recorder:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, numbers_kept: int = _NUMBERS_KEPT) -> None:
         self._figures: list[tuple[int, float, float, float]] = []
         self._iterates: list[tuple[int, Vector]] = []
-        self._room = min(MOST_ROWS, max(8, _NUMBERS_KEPT // size))
+        self._room = min(MOST_ROWS, max(8, numbers_kept // size))
 
     def add(self, step: int, x: Vector, value: float, gradient_norm: float, rate: float) -> None:
         self._figures.append((step, value, gradient_norm, rate))
@@ -75,12 +74,10 @@ class Recorder:
         if len(self._figures) > MOST_ROWS:
             self._figures = _thinned(self._figures)
 
-    def history(self) -> History:
-        return History(*map(np.array, zip(*self._figures, strict=True)))
-
-    def iterates(self) -> tuple[NDArray[np.int64], Vector]:
-        steps, points = zip(*self._iterates, strict=True)
-        return np.array(steps), np.array(points)
+    def descent(self, method: str, status: Status, regime: Regime, gradient: Vector, **rest: Any) -> Descent:
+        history = History(*map(np.array, zip(*self._figures, strict=True)))
+        steps, points = map(np.array, zip(*self._iterates, strict=True))
+        return Descent(method, status, regime, gradient, history, points, steps, **rest)
 
 
 def _thinned(rows: list[Row]) -> list[Row]:

@@ -39,8 +39,9 @@ class Pairs:
     """The pairs, in a ring. With the inverse of the triangle sᵢ·yⱼ (i no later than j) kept up to date, the
     usual two loops over the pairs become a few matrix products."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, wanted: int = 0) -> None:
         room = min(MOST_PAIRS, max(FEWEST_PAIRS, _NUMBERS_KEPT // size)) if size > 1 else 1
+        room = max(room, wanted)
         self._s, self._y = np.zeros((room, size)), np.zeros((room, size))
         self._bends, self._inverse = np.zeros(room), np.zeros((room, room))
         self._last: tuple[Vector, Vector, float] | None = None

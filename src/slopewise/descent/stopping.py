@@ -72,7 +72,8 @@ class Judge:
         if size >= fall:
             return NEGLIGIBLE_GAIN * fall if fall > 0 else 0.0
         floor = 1e-4 * fall if fall < 1e4 else 1.0  # For an f whose minimum is zero.
-        return NEGLIGIBLE_GAIN * (size if size > floor else floor)
+        usual, asked = NEGLIGIBLE_GAIN * (size if size > floor else floor), self._objective.precision * size
+        return asked if asked < usual else usual
 
     def _examine(self, here: Point, units: Vector, stuck: bool) -> Ruling:
         objective, size = self._objective, len(units)

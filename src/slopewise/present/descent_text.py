@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from slopewise.descent.expression import Expression
-from slopewise.descent.record import Descent, Regime, Status
+from slopewise.descent.record import Descent, Status
 from slopewise.errors import counted
 from slopewise.present.document import Bullets, Code, Document, Grid, Paragraph
 
@@ -30,12 +30,6 @@ _REASONS = {
     Status.WRONG_GRADIENT: "Stopped after {steps}: the gradient does not match the slope of f's values. "
     "Correct grad, or leave it out.",
     Status.STOPPED: "Stopped by the callback after {steps}.",
-}
-_REGIMES = {
-    Regime.MONOTONE: "The run was monotone",
-    Regime.OSCILLATING: "The run was oscillating",
-    Regime.CYCLING: "The run was cycling",
-    Regime.DIVERGING: "The run was diverging",
 }
 
 
@@ -62,17 +56,29 @@ def reason(descent: Descent) -> str:
 
 
 def regime(descent: Descent) -> str:
+    return " ".join([_shape(descent), *_thresholds(descent.curvature)])
+
+
+def _shape(descent: Descent) -> str:
     at_rate = f" at rate {descent.rate:.4g}" if descent.rate else ""
-    return f"{_REGIMES[descent.regime]}{at_rate}. {_thresholds(descent.curvature)}".strip()
+    return f"The run was {descent.regime}{at_rate}."
 
 
-def _thresholds(curvature: float) -> str:
+def _thresholds(curvature: float) -> list[str]:
+    """An opening, and the three things that the curvature implies."""
     if not 0 < curvature < math.inf:
-        return ""
-    return (
-        f"The measured curvature is L = {curvature:.4g}, so plain descent is monotone at rates below "
-        f"1/L = {1 / curvature:.4g}, oscillating up to 2/L = {2 / curvature:.4g}, and diverging above."
-    )
+        return []
+    return [
+        f"The measured curvature is L = {curvature:.4g}, so plain descent at a fixed rate is",
+        f"monotone below 1/L = {1 / curvature:.4g},",
+        f"oscillating up to 2/L = {2 / curvature:.4g},",
+        "and diverging above.",
+    ]
+
+
+def _on_rates(curvature: float) -> Document:
+    pieces = _thresholds(curvature)
+    return [Paragraph(pieces[0]), Bullets(pieces[1:])] if pieces else []
 
 
 def function(expression: Expression, derivatives: Mapping[str, str]) -> Document:
@@ -83,12 +89,13 @@ def function(expression: Expression, derivatives: Mapping[str, str]) -> Document
 
 
 def account(descent: Descent, names: Sequence[str], expression: Expression | None) -> Document:
-    ending = f"{_place(descent, names)}, f = {descent.history.value[-1]:.10g}"
+    ending = f"Last point: {_place(descent, names)}, where f = {descent.history.value[-1]:.10g}"
     return [
         _steps(descent, names, expression),
         Paragraph(reason(descent)),
-        Code(ending),
-        Paragraph(f"Method: {descent.method}. {regime(descent)}"),
+        Paragraph(ending),
+        Paragraph(f"Method: {descent.method}. {_shape(descent)}"),
+        *_on_rates(descent.curvature),
     ]
 
 
@@ -135,5 +142,5 @@ def comparison(descents: Sequence[Descent], names: Sequence[str]) -> Document:
     return [
         Grid(["rate", "regime", "steps", "converged", "f", "last point"], rows, "><><><"),
         Bullets(failures),
-        Paragraph(_thresholds(best.curvature)),
+        *_on_rates(best.curvature),
     ]

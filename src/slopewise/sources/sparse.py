@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from slopewise.errors import SlopewiseError
 from slopewise.sources.base import Block, Column, Kind, Request
-from slopewise.sources.memory import MemorySource
+from slopewise.sources.memory import MOST_BLOCK_CELLS, MemorySource
 
 
 def is_sparse(X: Any) -> bool:
@@ -33,6 +34,13 @@ def by_rows(X: Any) -> Any:
     if X.format != "csr":
         rows.sum_duplicates()
     return rows
+
+
+def finite_rows(matrix: Any) -> NDArray[np.bool_]:
+    """Which compressed rows hold neither NaN nor infinity."""
+    finite = np.ones(matrix.shape[0], dtype=bool)
+    finite[np.searchsorted(matrix.indptr, np.flatnonzero(~np.isfinite(matrix.data)), "right") - 1] = False
+    return finite
 
 
 class SparseSource(MemorySource):
@@ -62,11 +70,21 @@ class SparseSource(MemorySource):
     def companion(self, name: str) -> NDArray[np.float64]:
         return np.asarray(self._numbers(name, slice(0, self.rows)), dtype=np.float64)
 
+    def picked(self, request: Request, rows: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], Block]]:
+        """The numbers in some rows, a block at a time, each with the rows that it holds."""
+        size = max(1, MOST_BLOCK_CELLS // self.width)
+        for start in range(0, len(rows), size):
+            some = rows[start : start + size]
+            others = [self.companion(name)[some] for name in request.numbers if name not in self._positions]
+            yield some, Block(0, len(some), self._woven(request, some, others), [])
+
     def _block(self, request: Request, rows: slice) -> Block:
         others = tuple(name for name in request.numbers if name not in self._positions)
         block = super()._block(request._replace(numbers=others), rows)
         if len(others) == len(request.numbers):
             return block
-        dense, rest = self.matrix[rows].toarray(order="F").T, iter(block.numbers)
-        numbers = [dense[self._positions[n]] if n in self._positions else next(rest) for n in request.numbers]
-        return Block(block.start, block.rows, numbers, block.labels, block.whole_rows)
+        return replace(block, numbers=self._woven(request, rows, block.numbers))
+
+    def _woven(self, request: Request, rows: Any, others: list[NDArray[Any]]) -> list[NDArray[Any]]:
+        dense, rest = self.matrix[rows].toarray(order="F").T, iter(others)
+        return [dense[self._positions[n]] if n in self._positions else next(rest) for n in request.numbers]

@@ -1,0 +1,114 @@
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.optimize
+import scipy.sparse
+from harness import Figure, Job, Peer, regression_data
+from sklearn.linear_model import LinearRegression, SGDRegressor
+from sklearn.preprocessing import StandardScaler
+
+import slopewise as sw
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from descent.standard_problems import PROBLEMS
+
+TITLE = "Descent"
+
+
+def rosenbrock(x):
+    a, b = x[::2], x[1::2]
+    return (100 * (b - a**2) ** 2 + (1 - a) ** 2).sum()
+
+
+def rosenbrock_gradient(x):
+    a, b = x[::2], x[1::2]
+    gradient = np.empty_like(x)
+    gradient[1::2] = 200 * (b - a**2)
+    gradient[::2] = -2 * a * gradient[1::2] - 2 * (1 - a)
+    return gradient
+
+
+def scipy_minimize(f, start, grad, **options):
+    return scipy.optimize.minimize(f, start, jac=grad, method="L-BFGS-B", options=options)
+
+
+def minimising(name, f, grad, start):
+    peer = Peer("SciPy L-BFGS-B", lambda: scipy_minimize(f, start, grad).x, target=1.0)
+    return Job(name, lambda: sw.minimize(f, start, grad).x, [peer], rtol=1e-3)
+
+
+def calls_to_reach(problem, least, minimiser):
+    """Calls of f until it is first within 1e-8 of the minimum; None if it never is."""
+    values = []
+    minimiser(lambda x: values.append(problem.f(x)) or values[-1], problem.start, problem.grad)
+    reached = np.array(values) - least <= 1e-8 * max(1, least)
+    return reached.argmax() + 1 if reached.any() else None
+
+
+def evaluations():
+    tireless = partial(scipy_minimize, gtol=0, ftol=0, maxiter=5000)
+    ratios, solved, misled = [], 0, 0
+    for problem in PROBLEMS:
+        least = problem.least_near(sw.minimize(problem.f, problem.start, problem.grad).x)
+        ours, theirs = (calls_to_reach(problem, least, minimiser) for minimiser in (sw.minimize, tireless))
+        solved += bool(ours)
+        ratios += [ours / theirs] if ours and theirs else []
+        usual = scipy_minimize(problem.f, problem.start, problem.grad)
+        misled += usual.success and usual.fun - problem.least_near(usual.x) > 1e-8 * max(1, least)
+    return (
+        f"{np.exp(np.mean(np.log(ratios))):.2f} of L-BFGS-B's, with {solved} of {len(PROBLEMS)} solved; "
+        f"at its defaults L-BFGS-B claims success short of the minimum on {misled}"
+    )
+
+
+def sparse_data(rows, columns, skewed):
+    """Ten nonzeros in a row. In skewed data, as in text, some columns are far more common than others."""
+    rng = np.random.default_rng(0)
+    places = (rng.random(10 * rows) ** (3 if skewed else 1) * columns).astype(np.int32)
+    starts = np.arange(0, 10 * rows + 1, 10, dtype=np.int32)
+    x = scipy.sparse.csr_array((rng.random(10 * rows), places, starts), shape=(rows, columns))
+    x.sum_duplicates()
+    return x, x @ rng.standard_normal(columns) + rng.standard_normal(rows)
+
+
+def sparse_job(name, x, y, tol, **options):
+    """`tol` is the loosest power of ten, from the default down, at which the peer has six digits."""
+    peer = Peer(f"scikit-learn, tol={tol:g}", lambda: LinearRegression(tol=tol).fit(x, y).coef_)
+    return Job(name, lambda: sw.fit_xy(x, y, **options).coef[1:], [peer])
+
+
+def scaled_sgd(x, y):
+    scaler = StandardScaler().fit(x)
+    return SGDRegressor(penalty=None, random_state=0).fit(scaler.transform(x), y).coef_ / scaler.scale_
+
+
+def sgd_accuracy(x, y):
+    direct, ours = sw.fit_xy(x, y), sw.fit_xy(x, y, solver="sgd")
+    gaps = [
+        np.max(np.abs(coef - direct.coef[1:]) / direct.se[1:]) for coef in (ours.coef[1:], scaled_sgd(x, y))
+    ]
+    return f"{gaps[0]:.1g} in {ours.descent.evaluations} passes; scaled SGDRegressor {gaps[1]:.2g}"
+
+
+def jobs():
+    yield Figure(f"Evaluations on {len(PROBLEMS)} standard problems (geometric mean)", evaluations, "0.65")
+    for size in (2, 10, 100_000):
+        start = np.tile([-1.2, 1], size // 2)
+        yield minimising(f"minimize Rosenbrock, {size:,} variables", rosenbrock, rosenbrock_gradient, start)
+    weights = np.logspace(0, 2, 100_000)
+    bowl = (lambda x: weights @ (x - 1) ** 2), (lambda x: 2 * weights * (x - 1))
+    yield minimising("minimize a bowl, 100,000 variables", *bowl, np.zeros(100_000))
+
+    x, y = regression_data(1_000_000, 20)
+    for solver in ("descent", "sgd"):
+        peer = Peer("scaled SGDRegressor", partial(scaled_sgd, x, y), compare=False)
+        yield Job(f"fit_xy by {solver}, 1M × 20", partial(sw.fit_xy, x, y, solver=solver), [peer])
+    yield Figure("sgd's distance from the answer, in standard errors", partial(sgd_accuracy, x, y), "0.01")
+    del x, y
+
+    wide = {"solver": "descent"}
+    yield sparse_job("sparse 1M × 100k, even columns", *sparse_data(10**6, 10**5, False), 1e-7, **wide)
+    yield sparse_job("sparse 1M × 100k, skewed columns", *sparse_data(10**6, 10**5, True), 1e-9, **wide)
+    yield sparse_job("sparse 1M × 1,000, direct", *sparse_data(10**6, 1000, True), 1e-8)
