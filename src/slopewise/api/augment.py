@@ -9,10 +9,7 @@ from slopewise.design.frame import Frame, reader
 from slopewise.errors import warn
 from slopewise.inference.fit import Fit
 from slopewise.inference.influence import COLUMNS, Augmented, are_own_rows, augmented
-from slopewise.moments.accumulate import pays_to_compile
 from slopewise.sources.base import Floats, Source, Table
-
-_WIDEST_COMPILED = 128  # The kernel spreads factors into dummies, which pays only for so many columns.
 
 
 def augment(fit: Fit, source: Source) -> Table:
@@ -21,14 +18,12 @@ def augment(fit: Fit, source: Source) -> Table:
 
 
 def _table(fit: Fit, is_whole: bool, source: Source) -> Table:
-    rows, count = reader(fit.design), source.rows if source.in_memory else None
-    is_narrow = 0 < fit.solution.rank <= fit.moments.columns.count <= _WIDEST_COMPILED
-    compiled = is_narrow and fit.sigma > 0 and pays_to_compile(fit.moments.basis.plan, count or 0)
-    if is_whole and count is not None:
-        values = np.empty((len(COLUMNS), count))
-        parts = list(rows.map(source, partial(_in_place, fit, compiled, values)))
+    rows = reader(fit.design)
+    if is_whole and source.in_memory and source.rows is not None:
+        values = np.empty((len(COLUMNS), source.rows))
+        parts = list(rows.map(source, partial(_in_place, fit, values)))
     else:
-        parts = list(rows.map(source, partial(augmented, fit, compiled)))
+        parts = list(rows.map(source, partial(augmented, fit)))
         values = np.hstack([part.values for part in parts])
     if is_whole and not are_own_rows(fit, sum(p.used for p in parts), sum(p.squares for p in parts)):
         warn(
@@ -38,5 +33,5 @@ def _table(fit: Fit, is_whole: bool, source: Source) -> Table:
     return source.row_table(dict(zip(COLUMNS, values, strict=True)))
 
 
-def _in_place(fit: Fit, compiled: bool, values: Floats, frame: Frame) -> Augmented:
-    return augmented(fit, compiled, frame, values[:, frame.block.start : frame.block.start + frame.rows])
+def _in_place(fit: Fit, values: Floats, frame: Frame) -> Augmented:
+    return augmented(fit, frame, values[:, frame.block.start : frame.block.start + frame.rows])

@@ -164,7 +164,7 @@ class Model(Displayed):
                 "This model was fitted on arrays, and needs y here too. Pass the pair (X, y)."
             )
         request = reader(design, purpose).request
-        return open_source(data, request.numbers + request.labels + also)
+        return prediction.expecting(open_source(data, request.numbers + request.labels + also), design)
 
     def predict(self, data: Any) -> Floats:
         """One value for each row of `data`: NaN, with a warning, where there can be none."""

@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.design.frame import Frame, Mask, reader
+from slopewise.design.frame import Frame, reader
 from slopewise.inference.fit import Fit
 from slopewise.inference.prediction import Predictor
 from slopewise.inference.robust import FULL_LEVERAGE
-from slopewise.moments.rows import Rows, response_units, tiles
+from slopewise.moments.projection import project
+from slopewise.moments.rows import Forms, Rows, response_units, tiles
 from slopewise.sources.base import Floats
 
 COLUMNS = ("fitted", "residual", "studentized_residual", "leverage", "cooks_distance")
+_CACHED_ROWS = 2**15
 
 
 class Measured(NamedTuple):
@@ -53,21 +55,29 @@ def measure(fit: Fit, frame: Frame) -> Iterator[Measured]:
 
 def standardized(fit: Fit, scaled: Floats, leverage: Floats) -> Floats:
     """Each residual over its own standard deviation; NaN where the fit passes through the row regardless."""
-    if not fit.sigma > 0:
-        return np.full(len(scaled), np.nan)
-    return np.asarray(scaled / np.sqrt(np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)))
+    room = 1 - leverage
+    if not (fit.sigma > 0 and leverage.max(initial=0) < FULL_LEVERAGE):
+        room[(leverage >= FULL_LEVERAGE) | (not fit.sigma > 0)] = np.nan
+    return np.divide(scaled, np.sqrt(room, out=room), out=room)
 
 
-def studentized(fit: Fit, standard: Floats) -> Floats:
+def studentized(fit: Fit, standard: Floats, out: Floats | None = None) -> Floats:
     """The same, with sigma estimated from the other rows, which makes it a t statistic."""
-    spare = fit.df_resid - 1 if fit.df_resid > 1 else math.nan
+    variance = np.square(standard)
+    np.subtract(fit.df_resid, variance, out=variance)
+    variance *= 1 / (fit.df_resid - 1) if fit.df_resid > 1 else math.nan
+    np.sqrt(np.abs(variance, out=variance), out=variance)  # Only rounding can make it negative.
     with np.errstate(divide="ignore"):
-        return np.asarray(standard * np.sqrt(spare / np.maximum(fit.df_resid - standard * standard, 0.0)))
+        return np.divide(standard, variance, out=out)
 
 
-def cooks_distance(fit: Fit, standard: Floats, leverage: Floats) -> Floats:
+def cooks_distance(fit: Fit, standard: Floats, leverage: Floats, out: Floats | None = None) -> Floats:
+    distance = np.square(standard, out=out)
+    distance *= leverage
+    room = 1 - leverage
+    room *= fit.solution.rank
     with np.errstate(divide="ignore", invalid="ignore"):
-        return standard * standard * leverage / ((1 - leverage) * fit.solution.rank)
+        return np.divide(distance, room, out=distance)
 
 
 def are_own_rows(fit: Fit, rows: int, squares: float) -> bool:
@@ -84,40 +94,36 @@ class Augmented(NamedTuple):
     squares: float
 
 
-def augmented(fit: Fit, compiled: bool, frame: Frame, values: Floats | None = None) -> Augmented:
+def augmented(fit: Fit, frame: Frame, values: Floats | None = None) -> Augmented:
     """A frame's COLUMNS, written to `values` if given. Rows that a fit drops get what `predict` can say."""
     values = np.empty((len(COLUMNS), frame.rows)) if values is None else values
-    if compiled:
-        from slopewise.inference.influence_kernel import fill_with_numba
-
-        dropped, squares = fill_with_numba(fit, frame, values)
-    else:
-        dropped, squares = _fill_with_numpy(fit, frame, values)
+    solution, (shift, unit) = fit.solution, response_units(fit.moments.basis)
+    linear = np.vstack([np.outer(solution.shifted, [unit, -unit]), [0.0, unit]])
+    whiten = solution.whiten if solution.rank else np.zeros((len(solution.whiten), 1))
+    projected, _, usable = project(fit.moments, frame, Forms(linear, [whiten], shift))
+    squares = 0.0
+    for start in range(0, frame.rows, _CACHED_ROWS):
+        span = slice(start, start + _CACHED_ROWS)
+        (fitted, residual, leverage), own = projected[:, span], values[:, span]
+        scaled = residual * per_sigma(fit)
+        if frame.weights is not None:
+            weights = frame.weights[span].astype(np.float64)
+            weights = weights if usable is None else np.where(usable[span], weights, 0.0)
+            leverage *= weights
+            scaled *= np.sqrt(weights)
+        own[0], own[1], own[3] = fitted, residual, leverage
+        squares += float(scaled @ scaled)
+        standard = standardized(fit, scaled, leverage)
+        studentized(fit, standard, out=own[2])
+        cooks_distance(fit, standard, leverage, out=own[4])
     if frame.offset is not None:
         values[0] += frame.offset
-    others = np.flatnonzero(dropped)
-    if len(others):
-        values[:, others] = np.nan
-        values[:2, others] = _predicted(fit, frame.take(others))
+    if usable is None:
+        return Augmented(values, frame.rows, squares)
+    others = np.flatnonzero(~usable)
+    values[:, others] = np.nan
+    values[:2, others] = _predicted(fit, frame.take(others))
     return Augmented(values, frame.rows - len(others), squares)
-
-
-def _fill_with_numpy(fit: Fit, frame: Frame, values: Floats) -> tuple[Mask, float]:
-    dropped, squares = np.zeros(frame.rows, dtype=bool), 0.0
-    for tile in measure(fit, frame):
-        standard = standardized(fit, tile.scaled, tile.leverage)
-        cooks = cooks_distance(fit, standard, tile.leverage)
-        values[:, tile.rows.span] = (
-            tile.fitted,
-            tile.residual,
-            studentized(fit, standard),
-            tile.leverage,
-            cooks,
-        )
-        squares += float(tile.scaled @ tile.scaled)
-        if tile.rows.usable is not None:
-            dropped[tile.rows.span] = ~tile.rows.usable
-    return dropped, squares
 
 
 def _predicted(fit: Fit, frame: Frame) -> tuple[Floats, Floats]:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.design.frame import Frame, Mask, recode
+from slopewise.design.frame import Frame, Mask
 from slopewise.inference.fit import Fit
 from slopewise.inference.influence import cooks_distance
 from slopewise.moments.plan import Indices
+from slopewise.moments.rows import level_codes
 from slopewise.sources.base import Floats
 
 EXTREME_ROWS = 25  # Of each kind.
@@ -39,7 +40,7 @@ class RowSample:
         """From some of a frame's rows, with their fitted values, residuals and so on in the fields' order."""
         chosen = _chosen(fit, frame.block.start + rows, measures, size)
         few, (fitted, residual, standard, leverage) = frame.take(rows[chosen]), measures[:, chosen]
-        codes = [recode(*pair) for pair in zip(few.labels, fit.layout.level_positions, strict=False)]
+        codes = level_codes(fit.moments.columns, few)
         inputs = np.array(few.values, dtype=np.float64)
         levels = np.array(codes, dtype=np.intp).reshape(len(codes), few.rows)
         return cls(frame.block.start + rows[chosen], fitted, residual, standard, leverage, inputs, levels)
