@@ -11,7 +11,8 @@ import numpy as np
 
 from slopewise.design.layout import Layout
 from slopewise.design.terms import Design
-from slopewise.inference.distributions import critical_t, f_p, two_sided_p
+from slopewise.inference.distributions import f_p, two_sided_p
+from slopewise.inference.quality import Quality, interval_bounds
 from slopewise.moments.moments import Moments
 from slopewise.moments.solution import Solution, digits_within
 from slopewise.moments.submodels import effects
@@ -85,37 +86,35 @@ class Fit:
         return effects(self.moments, self.solution)
 
     @cached_property
+    def quality(self) -> Quality:
+        solution, explained = self.solution, math.hypot(*self.effects)
+        sizes = self.nobs, solution.rank, self.design.intercept
+        return Quality(*sizes, solution.residual_norm, explained, self.moments.sums.log_weights)
+
+    @property
     def total_norm(self) -> float:
         """The root of the total sum of squares: about the mean, or about zero if there is no intercept."""
-        return math.hypot(self.solution.residual_norm, *self.effects)
+        return float(self.quality.total_norm)
 
     @property
     def r2(self) -> float:
-        return (math.hypot(*self.effects) / self.total_norm) ** 2 if self.total_norm else math.nan
+        return float(self.quality.r2)
 
     @property
     def adj_r2(self) -> float:
-        if not self.total_norm:
-            return math.nan
-        if self.solution.rank == self.design.intercept and self.df_resid:
-            return 0.0
-        return 1 - (self.sigma / self.total_norm) ** 2 * (self.nobs - self.design.intercept)
+        return float(self.quality.adj_r2)
 
     @property
     def log_likelihood(self) -> float:
-        if not self.solution.residual_norm:
-            return math.nan
-        log_variance = 2 * math.log(self.solution.residual_norm) - math.log(self.nobs)
-        return (self.moments.sums.log_weights - self.nobs * (math.log(2 * math.pi) + 1 + log_variance)) / 2
+        return float(self.quality.log_likelihood)
 
     @property
     def aic(self) -> float:
-        """As in R, sigma counts as a parameter."""
-        return 2 * (self.solution.rank + 1) - 2 * self.log_likelihood
+        return float(self.quality.aic)
 
     @property
     def bic(self) -> float:
-        return math.log(self.nobs) * (self.solution.rank + 1) - 2 * self.log_likelihood
+        return float(self.quality.bic)
 
     def variances(self, loadings: Floats) -> Floats:
         """The variance, over sigma², of what each column of `loadings` estimates."""
@@ -148,9 +147,9 @@ class Fit:
         return np.asarray(two_sided_p(self.t, self.df_tests))
 
     def coefficients(self, level: float = 0.95) -> dict[str, Any]:
-        coef, margin = self.solution.coef, critical_t(level, self.df_tests) * self.se
+        coef = self.solution.coef
         columns = {"term": list(self.layout.names), "estimate": coef, "se": self.se, "t": self.t}
-        return columns | {"p": self.pvalues, "lower": coef - margin, "upper": coef + margin}
+        return columns | {"p": self.pvalues} | interval_bounds(coef, self.se, level, self.df_tests)
 
     def wald(self, directions: Floats, values: Floats) -> float:
         """The Wald statistic for estimates along orthonormal directions that exceed the null by `values`."""

@@ -93,6 +93,12 @@ class Columns:
         for row, column in zip(rows, columns, strict=True):
             self._needs.setdefault(column, []).append(row)
 
+    @property
+    def unshift_terms(self) -> tuple[Indices, Indices, Floats, list[Indices]]:
+        """The unshift map's rows, columns and multiples, and the inputs (or -1) whose shifts multiply."""
+        places, columns = self._entries
+        return self._rows[places], columns, self._multiples, self._shifts
+
     @cached_property
     def order(self) -> Indices | None:
         """An order with each column after its lower-order ones, or None if the design's own will do."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,8 +35,7 @@ class Moments:
     def of(cls, basis: Basis, sums: Sums, rough: Sums | None, levels: Levels | None = None) -> Moments:
         """Orders the levels that the sums use, unless given. After a fast pass, `rough` is `sums`."""
         plan = basis.plan
-        if not sums.rows:
-            raise SlopewiseError(_why_no_rows(plan.design, sums))
+        require_rows(plan.design, sums)
         if levels is None:
             levels = tuple(map(ordered_levels, plan.design.factors, sums.levels))
         arranged = sums.arranged(plan, levels)
@@ -66,19 +66,22 @@ class Moments:
     def tolerance(self, squares: Floats) -> Floats:
         """How far the rounding of the inputs themselves could have moved each column."""
         plan, basis = self.basis.plan, self.basis
-        single = self.design.single
-        rounding = (
-            np.where(single, _SINGLE_TOLERANCE, _DOUBLE_TOLERANCE) if any(single) else _DOUBLE_TOLERANCE
-        )
+        rounding, least = input_rounding(self.design)
         line_squares = np.zeros(plan.lines)
         line_squares[plan.dense_index] = self.sums.gram.hi.diagonal()
-        spread = line_squares[1 : 1 + len(single)] / line_squares[0]
+        spread = line_squares[1 : 1 + len(rounding)] / line_squares[0]
         shift = basis.shift if basis.exponent is None else basis.shift * basis.scale
         # Rounding is relative to a value, so it is larger relative to what remains after a shift.
         growth = np.divide(np.abs(shift), np.sqrt(spread), out=np.zeros(len(spread)), where=spread > 0)
-        relative = plan.per_line(rounding * (1 + growth), np.full(len(single), rounding))
-        relative[0] = _DOUBLE_TOLERANCE
+        relative = plan.per_line(rounding * (1 + growth), rounding)
+        relative[0] = least
         return np.sqrt(squares) * relative[self.columns.line]
+
+
+@lru_cache(maxsize=128)
+def input_rounding(design: Design) -> tuple[Floats, float]:
+    """The relative tolerance of each input, and of the constant."""
+    return np.where(design.single, _SINGLE_TOLERANCE, _DOUBLE_TOLERANCE), _DOUBLE_TOLERANCE
 
 
 def missing_by_column(design: Design, sums: Sums) -> dict[str, int]:
@@ -96,6 +99,11 @@ def why_dropped(design: Design, sums: Sums) -> str:
     missing = sorted(missing_by_column(design, sums).items(), key=lambda pair: -pair[1])
     causes = [f"{quoted(name)} is missing in {count:,}" for name, count in missing]
     return listed([f"the weight is zero in {sums.weightless:,}"] * bool(sums.weightless) + causes)
+
+
+def require_rows(design: Design, sums: Sums) -> None:
+    if not sums.rows:
+        raise SlopewiseError(_why_no_rows(design, sums))
 
 
 def _why_no_rows(design: Design, sums: Sums) -> str:

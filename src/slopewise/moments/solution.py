@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from slopewise.moments.moments import Moments
 from slopewise.sources.base import Floats
 
 PROMISED_DIGITS = 10
-_ROUNDING = 2.0**-53
+ROUNDING = 2.0**-53
 _CHEAP_CELLS = 2**13  # An exact pass over so few costs about a millisecond, so it is taken more readily.
-_SMALLEST_SQUARE = 1e-240
+SMALLEST_SQUARE = 1e-240
 _LAPACK_SIZE = 150  # From here on, inverting a triangle as a triangle repays importing scipy.linalg.
 
 
@@ -61,13 +62,13 @@ def solve_quickly(moments: Moments) -> Solution | None:
     squares, size = gram.diagonal(), len(gram)
     live = columns.order
     with np.errstate(all="ignore"):
-        if not squares.min() > _SMALLEST_SQUARE:
+        if not squares.min() > SMALLEST_SQUARE:
             # An empty cell or a constant is exactly zero, but so is a column that has underflowed.
             rescaled = moments.basis.fitted_to(moments.sums.low, moments.sums.high)
             if (
                 rescaled.exponent is not None
                 or not squares[-1]
-                or (squares[squares != 0] <= _SMALLEST_SQUARE).any()
+                or (squares[squares != 0] <= SMALLEST_SQUARE).any()
             ):
                 return None
             live = np.flatnonzero(squares) if live is None else live[squares[live] != 0]
@@ -90,12 +91,15 @@ def solve_quickly(moments: Moments) -> Solution | None:
             both = _without_aliased(moments, DD(np.hstack([unshift.times(null), raw])), kept).hi
             relations, raw = np.hsplit(both, [null.shape[1]])
         parts = _Parts(kept, whiten, raw, factor, residual_norm, null, relations)
-        error, strict_error = _errors(moments, parts, moments.noise(squares), unshift, _ROUNDING)
+        error, strict_error = _errors(moments, parts, moments.noise(squares), unshift, ROUNDING)
+    return _finish(moments, parts, squares, error) if keeps_promise(moments, error, strict_error) else None
+
+
+def keeps_promise(moments: Moments, error: Any, strict_error: Any) -> Any:
+    """Whether a solution in floats may stand, given its errors as `_errors` estimates them."""
     is_cheap = moments.sums.rows * moments.basis.plan.lines <= _CHEAP_CELLS
     limit, strict_limit = (1e-11, 1e-10) if is_cheap else (10.0**-PROMISED_DIGITS, 1e-6)
-    return (
-        _finish(moments, parts, squares, error) if error <= limit and strict_error <= strict_limit else None
-    )
+    return (error <= limit) & (strict_error <= strict_limit)
 
 
 def solve_exactly(moments: Moments) -> Solution:
@@ -121,7 +125,7 @@ def solve_exactly(moments: Moments) -> Solution:
         kept, whiten / norms, raw / norms, factor, math.sqrt(steps.squares.hi[-1]), null, relations
     )
     with np.errstate(all="ignore"):
-        error, _ = _errors(moments, parts, noise, unshift, _ROUNDING**2)
+        error, _ = _errors(moments, parts, noise, unshift, ROUNDING**2)
     return _finish(moments, parts, squares, error)
 
 
@@ -189,10 +193,23 @@ def _errors(
         worst = float(np.max(error / size, where=coef != 0, initial=0.0))
         return worst, worst
     df = max(1, moments.sums.rows - spread.shape[1])
-    of_estimates = error / np.maximum(size, np.sqrt(variance * (rss * moments.sums.rows / df)))
-    errors = np.array([np.maximum(of_estimates, (reach / variance + disturbance / rss) / 2), error / size])
+    usual = relative_error(error, size, reach, variance, disturbance, rss, moments.sums.rows / df)
+    errors = np.array([usual, error / size])
     worst, strict = errors.max(axis=1, where=parts.kept, initial=0.0).tolist()
     return worst, strict
+
+
+def relative_error(
+    error: Any, size: Any, reach: Any, variance: Any, disturbance: Any, rss: Any, rows_per_df: Any
+) -> Any:
+    """The worse of an estimate's error and its standard error's. Batches of models use this too."""
+    of_estimate = error / np.maximum(size, np.sqrt(variance * (rss * rows_per_df)))
+    return np.maximum(of_estimate, (reach / variance + disturbance / rss) / 2)
+
+
+def allowance(tolerance: Any, norm: Any) -> Any:
+    """How far a column may stray from an exact relation in rows that still count as obeying it."""
+    return 4 * tolerance + 1e-8 * norm
 
 
 def _finish(moments: Moments, parts: _Parts, squares: Floats, error: float) -> Solution:
@@ -206,7 +223,7 @@ def _finish(moments: Moments, parts: _Parts, squares: Floats, error: float) -> S
         residual_norm = math.ldexp(residual_norm, -int(exponents[-1]))
     if parts.null.size:
         coef[~parts.kept] = np.nan
-        allowed = 4 * moments.tolerance(squares) + 1e-8 * np.sqrt(squares)
+        allowed = allowance(moments.tolerance(squares), np.sqrt(squares))
         slack = allowed @ np.abs(parts.null) / math.sqrt(moments.total_weight)
     return Solution(
         coef=coef,

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from slopewise.design.layout import Layout
-from slopewise.design.terms import Coded
+from slopewise.design.terms import Coded, Design
 from slopewise.errors import counted, listed, quoted
 from slopewise.inference.fit import Fit, FTest
 from slopewise.inference.redundancy import Relation, exact_relations, near_relations
 from slopewise.moments.moments import Moments, why_dropped
 from slopewise.moments.solution import PROMISED_DIGITS
+from slopewise.moments.sums import Sums
 from slopewise.present.document import Bullets, Document, Grid, Heading, Paragraph, number, p_value
 from slopewise.present.equations import linear_sum
 from slopewise.sources.base import Floats
@@ -60,7 +61,8 @@ def share(value: float) -> str:
 
 def describe_test(test: FTest) -> str:
     p = p_value(test.p)
-    return f"F({test.df:,}, {test.df_resid:,}) = {_statistic(test.f)}, p {'< ' + p[1:] if p[0] == '<' else '= ' + p}"
+    relation = f"< {p[1:]}" if p[0] == "<" else f"= {p}"
+    return f"F({test.df:,}, {test.df_resid:,}) = {_statistic(test.f)}, p {relation}"
 
 
 def quality(fit: Fit) -> list[str]:
@@ -81,7 +83,10 @@ def quality(fit: Fit) -> list[str]:
 
 
 def rows_used(moments: Moments) -> str:
-    sums, design = moments.sums, moments.design
+    return rows_sentence(moments.design, moments.sums)
+
+
+def rows_sentence(design: Design, sums: Sums) -> str:
     weighted = "" if design.weights is None else f", weighted by {quoted(design.weights)}"
     if not sums.dropped:
         return f"Used all {sums.rows:,} rows{weighted}." if sums.rows > 1 else f"Used 1 row{weighted}."
@@ -89,13 +94,16 @@ def rows_used(moments: Moments) -> str:
     return f"Used {sums.rows:,} of {total:,} rows{weighted}. Dropped {sums.dropped:,}: {causes}."
 
 
+def contrasted_factors(design: Design) -> list[int]:
+    parts = (part for term in design.terms for part in term.parts)
+    return sorted({part.factor for part in parts if isinstance(part, Coded) and not part.full})
+
+
 def reference_levels(layout: Layout) -> list[str]:
     design = layout.design
-    parts = (part for term in design.terms for part in term.parts)
-    contrasted = sorted({part.factor for part in parts if isinstance(part, Coded) and not part.full})
     references = [
         f"{design.factors[factor].column.name} = {layout.levels[factor][0]}"
-        for factor in contrasted
+        for factor in contrasted_factors(design)
         if len(layout.levels[factor]) > 1
     ]
     return [f"[T.level] is the difference from {listed(references, most=20)}."] if references else []
@@ -126,8 +134,8 @@ def _about_errors(fit: Fit) -> list[str]:
         return []
     if sandwich.cluster is not None:
         return [
-            f"Standard errors are clustered by {quoted(sandwich.cluster)}: {sandwich.clusters:,} clusters, so "
-            f"tests have {counted(fit.df_tests, 'degree')} of freedom."
+            f"Standard errors are clustered by {quoted(sandwich.cluster)}: {sandwich.clusters:,} clusters, "
+            f"so tests have {counted(fit.df_tests, 'degree')} of freedom."
         ]
     notes = [f"Standard errors are {sandwich.kind}, which allows for unequal variance."]
     if undefined := [

@@ -1,0 +1,1 @@
+"""Estimates and predictions of many models at once."""

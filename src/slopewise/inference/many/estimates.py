@@ -1,0 +1,147 @@
+"""The estimates of many models of one formula, and their tables."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.design.frame import Mask
+from slopewise.design.layout import Layout
+from slopewise.inference.distributions import f_p, two_sided_p
+from slopewise.inference.quality import Quality, interval_bounds
+from slopewise.moments.many.stack import Solved, Stack
+from slopewise.moments.plan import Indices
+from slopewise.sources.base import Floats
+from slopewise.sources.parallel import ordered_map
+
+_TESTS_PER_TASK = 2**14
+
+
+class Lack(enum.IntEnum):
+    """Why a model has no estimates at all."""
+
+    NONE = 0
+    NO_ROWS = 1
+    FEW_ROWS = 2
+    OUT_OF_RANGE = 3
+    NOT_FULL = 4
+    BELOW_MINIMUM = 5
+    UNORDERED = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Arrays have a last axis of models."""
+
+    layout: Layout
+    coef: Floats
+    se: Floats
+    quality: Quality
+    error: Floats
+    lack: NDArray[np.int8]
+    references: Indices  # (factors, models): the level that a model's contrasts are taken from.
+
+    @classmethod
+    def blank(cls, layout: Layout, count: int, lack: Lack) -> Estimates:
+        """To be filled in with `put`."""
+        coef, se = np.full((2, len(layout.names), count), np.nan)
+        residual, explained, error = np.full((3, count), np.nan)
+        nobs, rank = np.zeros((2, count), dtype=np.intp)
+        quality = Quality(nobs, rank, layout.design.intercept, residual, explained, np.zeros(count))
+        references = np.zeros((len(layout.levels), count), dtype=np.intp)
+        return cls(layout, coef, se, quality, error, np.full(count, lack, dtype=np.int8), references)
+
+    @classmethod
+    def of(
+        cls, stack: Stack, solved: Solved, log_weights: Floats, lack: NDArray[np.int8] | None = None
+    ) -> Estimates:
+        """`lack` marks models that are to have no estimates, whatever their rows allow."""
+        found = np.zeros(len(stack.rows), dtype=np.int8)
+        found[(stack.rows < solved.width) & (stack.rows == solved.rank)] = Lack.FEW_ROWS
+        found[solved.out_of_range] = Lack.OUT_OF_RANGE
+        found[stack.rows == 0] = Lack.NO_ROWS
+        lack = found if lack is None else np.where(lack, lack, found)
+        parts, rank = [solved.coef, solved.residual_norm, solved.explained_norm, solved.error], solved.rank
+        if lack.any():
+            parts, rank = [np.where(lack, np.nan, part) for part in parts], np.where(lack, 0, rank)
+        coef, residual, explained, error = parts
+        quality = Quality(stack.rows, rank, stack.layout.design.intercept, residual, explained, log_weights)
+        return cls(
+            stack.layout, coef, solved.unit_se * quality.sigma, quality, error, lack, solved.references
+        )
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        parts = (self.coef, self.se, *self.quality, self.error, self.lack, self.references)
+        return [part for part in parts if isinstance(part, np.ndarray)]
+
+    def put(self, models: Indices | slice, others: Estimates) -> None:
+        for ours, theirs in zip(self._arrays(), others._arrays(), strict=True):
+            ours[..., models] = theirs
+
+    @property
+    def count(self) -> int:
+        return len(self.lack)
+
+    @property
+    def is_fitted(self) -> Mask:
+        return np.asarray(self.lack == Lack.NONE)
+
+    @cached_property
+    def df_resid(self) -> Indices:
+        return np.where(self.lack, 0, self.quality.df_resid)
+
+    @cached_property
+    def digits(self) -> Indices:
+        """As `solution.digits_within`."""
+        error = np.where(self.error < 1, np.maximum(self.error, 1e-15), 1.0)
+        return (-np.log10(error)).astype(np.intp)
+
+    @cached_property
+    def t(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.coef / self.se
+
+    @cached_property
+    def pvalues(self) -> Floats:
+        t, df, step = self.t, self.df_resid, max(1, _TESTS_PER_TASK // max(1, len(self.coef)))
+        spans = [slice(first, first + step) for first in range(0, self.count, step)]
+        return np.hstack(list(ordered_map(lambda span: two_sided_p(t[:, span], df[span]), spans)))
+
+    def coefficients(self, level: float, adjusted: bool) -> dict[str, Floats]:
+        """The numbers of a table with a row for each model and term."""
+        columns = {"estimate": self.coef, "se": self.se, "t": self.t, "p": self.pvalues}
+        columns |= interval_bounds(self.coef, self.se, level, self.df_resid)
+        if adjusted:
+            columns["p_adjusted"] = self.adjusted
+        return {name: values.T.flatten() for name, values in columns.items()}
+
+    @cached_property
+    def adjusted(self) -> Floats:
+        return np.array([false_discovery(each) for each in self.pvalues]).reshape(self.coef.shape)
+
+    def statistics(self, adjusted: bool) -> dict[str, NDArray[Any]]:
+        """The numbers of a table with a row for each model."""
+        quality = self.quality
+        df = np.maximum(quality.rank - quality.intercept, 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            f = np.where(df, (quality.explained_norm / quality.sigma) ** 2 / df, np.nan)
+        p = f_p(f, df, self.df_resid)
+        columns = {"nobs": quality.nobs.copy(), "df": df, "df_resid": self.df_resid.copy()}
+        columns |= {"r2": quality.r2, "adj_r2": quality.adj_r2, "sigma": quality.sigma, "f": f, "p": p}
+        if adjusted:
+            columns["p_adjusted"] = false_discovery(p)
+            columns |= {"log_likelihood": quality.log_likelihood, "aic": quality.aic, "bic": quality.bic}
+        return columns | {"digits": self.digits.copy()}
+
+
+def false_discovery(p: Floats) -> Floats:
+    """Benjamini and Hochberg's adjustment, among the p-values that exist."""
+    known = np.flatnonzero(~np.isnan(p))
+    falling, adjusted = known[np.argsort(-p[known])], np.full(len(p), np.nan)
+    adjusted[falling] = np.minimum.accumulate(p[falling] * (len(known) / np.arange(len(known), 0, -1)))
+    return adjusted

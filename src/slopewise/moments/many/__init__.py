@@ -1,0 +1,1 @@
+"""Moments of many models at once: groups, windows and responses."""

@@ -1,0 +1,191 @@
+"""One pass that leaves the exact sums of every group, each shifted by its own first row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from slopewise.design.binding import is_plain_number
+from slopewise.design.frame import Frame, reader
+from slopewise.design.layout import Levels, ordered_levels
+from slopewise.design.terms import Design
+from slopewise.errors import SlopewiseError, counted, quoted
+from slopewise.moments.basis import Basis
+from slopewise.moments.many import keys as key_columns
+from slopewise.moments.many.features import Features, features_for
+from slopewise.moments.many.keys import Key
+from slopewise.moments.many.stack import Stack
+from slopewise.moments.many.stretches import Inputs, Stretches, add_stretches, pays_to_compile, scaled_basis
+from slopewise.moments.many.tally import screen
+from slopewise.moments.moments import require_rows
+from slopewise.moments.plan import Indices
+from slopewise.moments.sums import Sums, merge
+from slopewise.sources.base import Column, Floats, Request, Source
+
+MAX_CELLS = 100_000_000  # Groups times columns². The sums take eight bytes for each.
+_LOOSE_CELLS, _LOOSE_PIECES = 2**21, 32
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped:
+    keys: list[Key]  # Distinct.
+    stack: Stack
+    log_weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    """Pieces wait until they outweigh the first, so that a merge costs no more than the block behind it."""
+
+    pieces: tuple[Grouped, ...]
+    counts: Sums
+    keyless: int  # Rows with no group.
+
+
+def check_size(groups: int, features: Features) -> None:
+    if groups * features.count**2 > MAX_CELLS:
+        raise SlopewiseError(
+            f"There are at least {counted(groups, 'group')} of {features.count} columns, and groups times "
+            f"columns² may not pass {MAX_CELLS:,}. Use fewer terms, or fit some of the groups at a time."
+        )
+
+
+def gather_groups(design: Design, source: Source, by: Sequence[str]) -> Gathered:
+    """The groups as one piece, with keys and levels in order."""
+    basis, columns = scaled_basis(design, source), list(map(source.column, by))
+    plain = tuple(name for name in by if is_plain_number(source, name) and not source.column(name).single)
+    gathered = _gather(basis, source, by, plain)
+    if not gathered.counts.rows + gathered.counts.dropped and gathered.keyless:
+        raise SlopewiseError(
+            f"{' or '.join(map(quoted, by))} is missing in every row. Group by another column."
+        )
+    require_rows(design, gathered.counts)
+    grouped = _compact(gathered.pieces)
+    if floats := {name: key for name, key in zip(by, grouped.keys, strict=True) if _is_float(key)}:
+        # Whole numbers arrive as floats where some are missing, and long ones may then have been rounded.
+        if any(np.abs(key).max() >= 2**53 for key in floats.values()):
+            grouped = _compact(_gather(basis, source, by, ()).pieces)
+        elif gathered.keyless:
+            grouped = replace(grouped, keys=list(map(_whole_if_possible, grouped.keys)))
+    return replace(gathered, pieces=(_ordered(grouped, columns),))
+
+
+def _is_float(key: Any) -> bool:
+    return isinstance(key, np.ndarray) and key.dtype.kind == "f"
+
+
+def _whole_if_possible(key: Any) -> Any:
+    return key.astype(np.int64) if _is_float(key) and (key == np.floor(key)).all() else key
+
+
+def _gather(basis: Basis, source: Source, by: Sequence[str], as_numbers: tuple[str, ...]) -> Gathered:
+    also = Request(as_numbers, tuple(name for name in by if name not in as_numbers))
+    work = partial(_summarise, basis, [name in as_numbers for name in by], source.expected_rows)
+    return reader(basis.plan.design).reduce(source, work, _merge, also)
+
+
+def _summarise(basis: Basis, as_numbers: Sequence[bool], expected_rows: int, frame: Frame) -> Gathered:
+    request, block = reader(frame.design).request, frame.block
+    numbers, labels = iter(block.numbers[len(request.numbers) :]), iter(block.labels[len(request.labels) :])
+    keys: list[Key] = [next(numbers) if is_number else next(labels) for is_number in as_numbers]
+    keyless = np.logical_or.reduce([key_columns.is_missing(key) for key in keys])
+    if keyless.any():
+        keyed = np.flatnonzero(~keyless)
+        frame, keys = frame.take(keyed), [key_columns.take(key, keyed) for key in keys]
+    usable, counts = screen(frame)
+    order, starts = key_columns.sort_rows(keys, None if usable is None else ~usable)
+    keys = [key_columns.take(key, order[starts]) for key in keys]
+    rows = np.diff(starts, append=len(order))
+    if usable is not None and len(order):
+        rows, order = np.add.reduceat(usable[order], starts, dtype=np.intp), order[usable[order]]
+    factors = [key_columns.only_used(each, order) for each in frame.labels]
+    features = features_for(basis.plan, tuple(levels or ("",) for _, levels in factors))
+    check_size(len(rows), features)
+
+    values = np.empty((len(frame.values), len(order)))
+    for own, column in zip(values, frame.values, strict=True):
+        if column.dtype == own.dtype and column.flags.c_contiguous:
+            column.take(order, out=own, mode="clip")
+        else:
+            own[:] = column[order]
+    inputs = Inputs.of(features, basis, values, [codes[order] for codes, _ in factors])
+    stops = np.cumsum(rows)
+    firsts, filled = stops - rows, np.flatnonzero(rows)
+    shifts, log_weights = np.zeros((len(values), len(rows))), np.zeros(len(rows))
+    shifts[:, filled] = inputs.values[:, firsts[filled]]
+    if len(inputs.weights):
+        log_weights[filled] = np.add.reduceat(np.log(inputs.weights), firsts[filled])
+    sums = np.empty((len(rows), 2, features.entries))
+    compiled = pays_to_compile(features, max(expected_rows, block.rows))
+    add_stretches(features, inputs, shifts, Stretches(firsts, stops, rows >= 0), sums, False, compiled)
+    piece = Grouped(keys, Stack(basis, features, sums, shifts, rows), log_weights)
+    return Gathered((piece,), counts, block.rows - frame.rows)
+
+
+def _merge(first: Gathered, second: Gathered) -> Gathered:
+    pieces = first.pieces + second.pieces
+    sizes = [piece.stack.sums.size for piece in pieces]
+    if sum(sizes[1:]) > max(sizes[0], _LOOSE_CELLS):
+        pieces = (_compact(pieces),)
+    elif len(pieces) > _LOOSE_PIECES:
+        pieces = (pieces[0], _compact(pieces[1:]))
+    counts = merge(pieces[0].stack.basis.plan, first.counts, second.counts)
+    return Gathered(pieces, counts, first.keyless + second.keyless)
+
+
+def _compact(pieces: Sequence[Grouped]) -> Grouped:
+    if len(pieces) == 1:
+        return pieces[0]
+    stacks = [piece.stack for piece in pieces]
+    keys = [key_columns.joined(parts) for parts in zip(*(piece.keys for piece in pieces), strict=True)]
+    rows = np.concatenate([stack.rows for stack in stacks])
+    order, starts = key_columns.sort_rows(keys, last=rows == 0)
+    seen = zip(*(stack.features.levels for stack in stacks), strict=True)
+    features = features_for(stacks[0].basis.plan, tuple(tuple(dict.fromkeys(sum(each, ()))) for each in seen))
+    check_size(len(starts), features)
+    targets, leaders = np.empty_like(order), order[starts]
+    targets[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+
+    def totals(values: Any) -> Any:
+        return np.bincount(targets, values, len(starts))
+
+    total = Stack(
+        stacks[0].basis,
+        features,
+        np.zeros((len(starts), 2, features.entries)),
+        np.hstack([stack.shifts for stack in stacks]).take(leaders, axis=1),
+        totals(rows).astype(np.intp),
+    )
+    compiled = pays_to_compile(features, len(rows))
+    for stack, own in zip(
+        stacks, np.split(targets, np.cumsum([len(each.rows) for each in stacks])), strict=False
+    ):
+        if stack.rows.any():
+            stack.add_to(total, own, compiled)
+    keys = [key_columns.take(key, leaders) for key in keys]
+    return Grouped(keys, total, totals(np.concatenate([piece.log_weights for piece in pieces])))
+
+
+def _ordered(grouped: Grouped, columns: Sequence[Column]) -> Grouped:
+    stack, features = grouped.stack, grouped.stack.features
+    keys = list(map(key_columns.in_order, grouped.keys, columns))
+    order: Indices | slice = key_columns.sort_rows(keys)[0]
+    if (np.diff(order) > 0).all():
+        order = slice(None)
+    stack = stack[order]
+    if (levels := _used_levels(stack)) != features.levels:
+        arranged = features_for(features.plan, levels)
+        stack = replace(stack, features=arranged, sums=stack.sums.take(arranged.entries_in(features), axis=2))
+    return Grouped([key_columns.take(key, order) for key in keys], stack, grouped.log_weights[order])
+
+
+def _used_levels(stack: Stack) -> Levels:
+    features, used = stack.features, []
+    for index, (factor, levels) in enumerate(zip(features.plan.design.factors, features.levels, strict=True)):
+        occurs = np.flatnonzero(stack.sums[:, 0, features.level_entries(index)].any(axis=0))
+        used.append(ordered_levels(factor, [levels[code] for code in occurs]))
+    return tuple(used)

@@ -1,0 +1,110 @@
+"""The values that name groups, and rows sorted by them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.design.frame import Mask, recode
+from slopewise.design.layout import ordered_levels
+from slopewise.design.terms import Factor
+from slopewise.moments.plan import Indices
+from slopewise.sources.base import Column, Kind, Labels
+from slopewise.sources.labels import label_of
+
+Key = NDArray[Any] | Labels  # One grouping column. Numbers in memory are spared the trip through text.
+
+_MOST_CODES = 2**29
+
+
+def is_missing(key: Key) -> Mask:
+    return key.codes < 0 if isinstance(key, Labels) else key != key
+
+
+def take(key: Key, rows: Indices | slice) -> Key:
+    return Labels(key.codes[rows], key.levels) if isinstance(key, Labels) else key[rows]
+
+
+def joined(parts: Sequence[Any]) -> Key:
+    """Stretches of one column, end to end."""
+    return joined_labels(parts) if isinstance(parts[0], Labels) else np.concatenate(parts)
+
+
+def joined_labels(parts: Sequence[Labels]) -> Labels:
+    levels = dict.fromkeys(level for part in parts for level in part.levels)
+    positions = {level: code for code, level in enumerate(levels)}
+    return Labels(np.concatenate([recode(part, positions) for part in parts]), tuple(levels))
+
+
+def only_used(labels: Labels, among: Any = slice(None)) -> Labels:
+    """With just the levels of some rows. Other rows may become missing."""
+    occurs = np.zeros(len(labels.levels) + 1, dtype=bool)
+    occurs[labels.codes[among]] = True
+    if occurs[:-1].all():
+        return labels
+    kept = np.flatnonzero(occurs[:-1])
+    lookup = np.full(len(occurs), -1, dtype=np.int32)
+    lookup[kept] = np.arange(len(kept))
+    return Labels(lookup[labels.codes], tuple(labels.levels[index] for index in kept.tolist()))
+
+
+def in_order(key: Key, column: Column) -> Key:
+    """With codes that sort as a factor's levels do."""
+    if not isinstance(key, Labels):
+        return key
+    levels = ordered_levels(Factor(column.name, column, None), key.levels)
+    return Labels(recode(key, {level: code for code, level in enumerate(levels)}), levels)
+
+
+def sort_rows(keys: Sequence[Key], last: Mask | None = None) -> tuple[Indices, Indices]:
+    """The rows in the order of their keys, and where each group starts. In a group, `last` rows go last."""
+    codes, count = _codes(keys[0])
+    for key in keys[1:]:
+        more, kinds = _codes(key)
+        codes, count = codes * kinds + more, count * kinds
+        if count > _MOST_CODES:
+            codes, count = _ranks(codes)
+    # One plain sort of codes and row numbers packed together is far quicker than a stable argsort.
+    packed = codes << 33
+    packed |= np.arange(len(codes))
+    if last is not None:
+        packed[last] |= 1 << 32
+    packed.sort()
+    codes = packed >> 33
+    starts = np.flatnonzero(codes[1:] != codes[:-1]) + 1
+    packed &= 2**32 - 1
+    return packed, np.append(0, starts) if len(packed) else starts
+
+
+def _codes(key: Key) -> tuple[NDArray[np.int64], int]:
+    if isinstance(key, Labels):
+        return key.codes.astype(np.int64), len(key.levels)
+    if len(key):
+        low, high = key.min().item(), key.max().item()
+        if high - low < _MOST_CODES and max(high, -low) < 2**53:
+            whole = key.astype(np.int64, copy=False)
+            if key.dtype.kind != "f" or (whole == key).all():
+                return whole - int(low), int(high - low) + 1
+    return _ranks(key)
+
+
+def _ranks(values: NDArray[Any]) -> tuple[NDArray[np.int64], int]:
+    distinct, codes = np.unique(values, return_inverse=True)
+    return codes.astype(np.int64, copy=False), len(distinct)
+
+
+def typed(key: Key, kind: Kind) -> Key:
+    """Keys as numbers, dates or booleans, if that loses nothing: 007 stays text."""
+    if not isinstance(key, Labels) or kind is Kind.TEXT:
+        return key
+    text = np.array(key.levels)
+    for dtype in {Kind.NUMBER: ("int64", "float64"), Kind.DATE: ("M8",), Kind.BOOLEAN: ("bool",)}[kind]:
+        with contextlib.suppress(ValueError, OverflowError):
+            values = text == "True" if kind is Kind.BOOLEAN else text.astype(dtype)
+            if tuple(map(label_of, values)) == key.levels:
+                return np.asarray(values[key.codes])
+    return key

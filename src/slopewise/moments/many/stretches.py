@@ -1,0 +1,156 @@
+"""Exact running sums over stretches of rows, which serve groups and windows alike."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.design.frame import Mask, reader
+from slopewise.design.terms import Design
+from slopewise.moments.basis import Basis
+from slopewise.moments.dd import DD
+from slopewise.moments.many.features import Features, Recipe
+from slopewise.moments.plan import Indices, plan_for
+from slopewise.sources.base import Block, Floats, Source
+
+COMPILED_PRODUCTS = 2**18  # NumPy sums so many in a tenth of the time that loading Numba takes.
+_WIDEST_INTERPRETED = 24
+_SAMPLE_ROWS = 63
+_NO_WEIGHTS = np.zeros(0)
+
+
+class Inputs(NamedTuple):
+    """Rows as the sums take them."""
+
+    values: Floats  # (inputs, rows), scaled.
+    weights: Floats  # Empty if there are none.
+    cells: NDArray[np.int32]  # (sets of factors, rows)
+
+    @classmethod
+    def of(cls, features: Features, basis: Basis, values: Floats, codes: Sequence[NDArray[Any]]) -> Inputs:
+        weight = basis.plan.design.weight
+        weights = _NO_WEIGHTS if weight is None else values[weight].copy()
+        if basis.exponent is not None:
+            with np.errstate(over="ignore"):
+                values = values * basis.scale[:, None]
+        return cls(values, weights, features.cells(codes, values.shape[1]))
+
+    def among(self, rows: Mask | slice) -> Inputs:
+        weights = self.weights[rows] if len(self.weights) else self.weights
+        if isinstance(rows, slice):
+            return Inputs(self.values[:, rows], weights, self.cells[:, rows])
+        return Inputs(self.values.compress(rows, axis=1), weights, self.cells.compress(rows, axis=1))
+
+
+class Stretches(NamedTuple):
+    """Model m takes the running sums once rows firsts[m] to stops[m] have been added to them."""
+
+    firsts: Indices
+    stops: Indices
+    restarts: Mask  # The running sums start from zero here. Only then may the shift change.
+    backward: bool = False  # The last model comes first.
+
+
+def scaled_basis(design: Design, source: Source) -> Basis:
+    """No shifts, since each model has its own, and a scale for any input that is typically huge or tiny."""
+    typical = source.on_sample(reader(design).request, _SAMPLE_ROWS, partial(_typical_sizes, design))
+    return Basis(plan_for(design), np.zeros(len(typical))).fitted_to(-typical, typical)
+
+
+def _typical_sizes(design: Design, block: Block) -> Floats:
+    sample = np.abs(np.array(reader(design).frame(block).values, dtype=np.float64))
+    sizes = (np.sort(each[(each > 0) & (each < np.inf)]) for each in sample)
+    return np.array([each[len(each) // 2] if len(each) else 1.0 for each in sizes])
+
+
+def pays_to_compile(features: Features, rows: int) -> bool:
+    """Once the kernels are loaded they are quicker at any size."""
+    is_large = rows * features.entries >= COMPILED_PRODUCTS or features.count > _WIDEST_INTERPRETED
+    return is_large or f"{__package__}.kernels" in sys.modules
+
+
+def feature_values(recipe: Recipe, values: Any, shifts: Any, cells: NDArray[np.int32], one: Any) -> list[Any]:
+    """Each feature on some rows. The values, the shifts and `one` are all floats or all double-double."""
+    lines = [one]
+    for earlier, index, is_shifted in recipe.lines[1:].tolist():
+        part = values[index] - shifts[index] if is_shifted else values[index]
+        lines.append(lines[earlier] * part if earlier else part)
+    as_number = DD if isinstance(one, DD) else np.asarray
+    return [
+        lines[line] if factors < 0 else lines[line] * as_number((cells[factors] == cell) * 1.0)
+        for line, factors, cell in recipe.features.tolist()
+    ]
+
+
+def add_stretches(
+    features: Features,
+    rows: Inputs,
+    shifts: Floats,
+    stretches: Stretches,
+    sums: Floats,
+    adding: bool,
+    compiled: bool,
+) -> None:
+    """Fills `sums`, (models, 2, entries), or adds to it. `shifts` is (inputs, models)."""
+    if compiled:
+        from slopewise.moments.many import kernels
+
+        kernels.add_stretches(features.recipe, rows, shifts, stretches, sums, adding)
+        return
+    firsts, stops, restarts, backward = stretches
+    if backward:
+        firsts, stops, restarts, shifts, sums = (
+            firsts[::-1],
+            stops[::-1],
+            restarts[::-1],
+            shifts[:, ::-1],
+            sums[::-1],
+        )
+    counts = stops - firsts
+    ends = np.cumsum(counts)
+    model = np.repeat(np.arange(len(counts)), counts)
+    picked = np.arange(len(model)) + (stops - ends)[model]
+    run_starts = np.maximum.accumulate(np.where(restarts, ends - counts, 0))
+    filled = np.flatnonzero(ends > run_starts)
+    with np.errstate(all="ignore"):
+        products = _products(features, rows, picked, shifts[:, model])
+        running = _running_sums(products, np.arange(len(model)) - run_starts[model], restarts.all())[
+            ends[filled] - 1
+        ]
+        if adding:
+            running += DD(sums[filled, 0], sums[filled, 1])
+        else:
+            sums[:] = 0.0
+    sums[filled, 0], sums[filled, 1] = running.hi, running.lo
+
+
+def _products(features: Features, rows: Inputs, picked: Indices, shifts: Floats) -> DD:
+    """(rows, entries)"""
+    one = DD(np.ones(len(picked)))
+    lines = feature_values(
+        features.recipe, DD(rows.values[:, picked]), DD(shifts), rows.cells[:, picked], one
+    )
+    right = DD(np.array([line.hi for line in lines]), np.array([line.lo for line in lines]))
+    left = right * DD(rows.weights[picked]) if len(rows.weights) else right
+    return (left[features.pairs[0]] * right[features.pairs[1]]).T.apply(np.ascontiguousarray)
+
+
+def _running_sums(terms: DD, depth: Indices, only_totals: bool) -> DD:
+    """Each term plus the `depth` terms before it, by doubling. With `only_totals`, just each run's last."""
+    live = np.flatnonzero(depth)
+    if only_totals:
+        lasts = np.flatnonzero(np.append(depth[1:], 0) == 0)
+        remaining = lasts[np.searchsorted(lasts, np.arange(len(depth)))] - np.arange(len(depth))
+    step = 1
+    while len(live):
+        if only_totals:
+            live = live[remaining[live] % (2 * step) == 0]
+        terms[live] += terms[live - step]
+        step *= 2
+        live = live[depth[live] >= step]
+    return terms

@@ -1,0 +1,85 @@
+"""The sums of windows that slide over rows, by addition alone.
+
+Each window has a *pivot*, one of its own rows, which many neighbouring windows share. Running sums lead away
+from the pivot in both directions, and a window is one of each. So a row is added only a few times whatever
+the window's length, and never reaches a window that does not hold it. The pivot is also the shift.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.moments.basis import Basis
+from slopewise.moments.many.features import Features
+from slopewise.moments.many.stack import Stack
+from slopewise.moments.many.stretches import Inputs, Stretches, add_stretches
+from slopewise.moments.plan import Indices
+from slopewise.sources.base import Floats
+
+_BATCH_ENTRIES = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Window m holds rows starts[m] to stops[m]. Neither ever falls."""
+
+    basis: Basis
+    features: Features
+    inputs: Inputs
+    starts: Indices
+    stops: Indices
+    compiled: bool
+
+    @cached_property
+    def batches(self) -> list[slice]:
+        count, size = len(self.starts), max(64, _BATCH_ENTRIES // self.features.entries)
+        return [slice(first, min(first + size, count)) for first in range(0, count, size)]
+
+    def cores(self) -> list[Stack | None]:
+        """The rows that all the windows of a batch hold, where there are any. These are windows too."""
+        starts = self.starts[[batch.stop - 1 for batch in self.batches]]
+        stops = self.stops[[batch.start for batch in self.batches]]
+        filled = np.flatnonzero(starts < stops)
+        cores: list[Stack | None] = [None] * len(starts)
+        if len(filled):
+            stack = self._around_pivots(starts[filled], stops[filled])
+            for place, batch in enumerate(filled.tolist()):
+                cores[batch] = stack[place : place + 1]
+        return cores
+
+    def stack(self, batch: slice, core: Stack | None) -> Stack:
+        starts, stops = self.starts[batch], self.stops[batch]
+        if core is None:
+            return self._around_pivots(starts, stops)
+        inner = np.full(len(starts), starts[-1]), np.full(len(starts), stops[0])
+        return self._outwards(starts, stops, inner, core.shifts.repeat(len(starts), axis=1), core.sums)
+
+    def _around_pivots(self, starts: Indices, stops: Indices) -> Stack:
+        # The pivot is the row whose number, counted from 1, is a multiple of the highest power of two.
+        bit = np.maximum(np.frexp(starts ^ stops)[1] - 1, 0)
+        pivots = np.maximum((stops >> bit << bit) - 1, starts)
+        shifts = self.inputs.values.take(pivots, axis=1, mode="clip")
+        return self._outwards(starts, stops, (pivots, pivots), shifts, None)
+
+    def _outwards(
+        self,
+        starts: Indices,
+        stops: Indices,
+        inner: tuple[Indices, Indices],
+        shifts: Floats,
+        core: Floats | None,
+    ) -> Stack:
+        left, right = inner
+        changes = np.concatenate([[True], left[1:] != left[:-1], [True]])
+        opens, closes = changes[:-1], changes[1:]
+        forward = Stretches(np.where(opens, right, np.roll(stops, 1)), stops, opens)
+        backward = Stretches(starts, np.where(closes, left, np.roll(starts, -1)), closes, backward=True)
+        sums = np.empty((len(starts), 2, self.features.entries))
+        if core is not None:
+            sums[:] = core
+        add_stretches(self.features, self.inputs, shifts, forward, sums, core is not None, self.compiled)
+        add_stretches(self.features, self.inputs, shifts, backward, sums, True, self.compiled)
+        return Stack(self.basis, self.features, sums, shifts, stops - starts)
