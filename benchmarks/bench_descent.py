@@ -74,9 +74,11 @@ def sparse_data(rows, columns, skewed):
 
 
 def sparse_job(name, x, y, tol, **options):
-    """`tol` is the loosest power of ten, from the default down, at which the peer has six digits."""
-    peer = Peer(f"scikit-learn, tol={tol:g}", lambda: LinearRegression(tol=tol).fit(x, y).coef_)
-    return Job(name, lambda: sw.fit_xy(x, y, **options).coef[1:], [peer])
+    """At `tol`, scikit-learn matches our answer to six digits. At its default it stops well short of that."""
+    peers = [Peer("scikit-learn, less accurate", lambda: LinearRegression().fit(x, y), None, compare=False)]
+    if tol:
+        peers.append(Peer("scikit-learn, as accurate", lambda: LinearRegression(tol=tol).fit(x, y).coef_))
+    return Job(name, lambda: sw.fit_xy(x, y, **options).coef[1:], peers)
 
 
 def scaled_sgd(x, y):
@@ -109,6 +111,6 @@ def jobs():
     del x, y
 
     wide = {"solver": "descent"}
-    yield sparse_job("sparse 1M × 100k, even columns", *sparse_data(10**6, 10**5, False), 1e-7, **wide)
-    yield sparse_job("sparse 1M × 100k, skewed columns", *sparse_data(10**6, 10**5, True), 1e-9, **wide)
-    yield sparse_job("sparse 1M × 1,000, direct", *sparse_data(10**6, 1000, True), 1e-8)
+    yield sparse_job("sparse 1M × 100k, even columns", *sparse_data(10**6, 10**5, False), 1e-9, **wide)
+    yield sparse_job("sparse 1M × 100k, skewed columns", *sparse_data(10**6, 10**5, True), None, **wide)
+    yield sparse_job("sparse 1M × 1,000, direct", *sparse_data(10**6, 1000, True), 1e-9)

@@ -11,6 +11,8 @@ from scipy.sparse.linalg import lsqr
 
 import slopewise as sw
 from slopewise.api import fit
+from slopewise.inference.sparse import from_nonzeros
+from slopewise.sources.arrays import array_source
 
 
 def sample(rows, columns, per_row=4):
@@ -161,3 +163,17 @@ def test_a_wide_model_opens_whole(wide, tmp_path):
 def test_refusals_past_the_limit(wide, options, cause):
     with pytest.raises(sw.SlopewiseError, match=cause):
         sw.fit_xy(*wide, **options)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_predictions_from_nonzeros_match_the_dense_ones_or_stand_aside(intercept):
+    x, y = sample(300, 20)
+    dense = np.column_stack([1e9 + np.arange(300), x.toarray(), np.zeros(300)])
+    model = sw.fit_xy(dense, y, intercept)
+
+    def quick():
+        return from_nonzeros(model._predictor, array_source(sparse.csr_array(dense)))
+
+    assert quick() == pytest.approx(model.predict(dense), rel=1e-12)
+    dense[0, -1] = 1  # The fit never saw this column vary.
+    assert quick() is None

@@ -21,7 +21,7 @@ from slopewise.api.run import Run
 from slopewise.api.wide_rows import as_matrix, complete_rows
 from slopewise.design.frame import Frame, reader
 from slopewise.design.layout import Layout
-from slopewise.design.terms import MAX_COLUMNS
+from slopewise.design.terms import MAX_COLUMNS, Design
 from slopewise.design.wide import WideDesign, sparse_rows
 from slopewise.errors import SlopewiseError, counted, warn
 from slopewise.present import summary
@@ -155,6 +155,10 @@ class WideModel(Displayed):
             Grid(["term", "estimate"], [*rows, ["...", ""]], "<>"),
             Bullets([quality, f"Used {size}", *references, *self.notes]),
         ]
+
+    @property
+    def _design(self) -> Design | None:
+        return self._layout.design if self._layout else None
 
     @property
     def _request(self) -> Request:

@@ -28,6 +28,7 @@ class Batch(Protocol):
     """Some rows Z and their responses, both multiplied by the root of the weights."""
 
     response: Vector
+    count: int  # Of the rows that are used; the others are all zeros.
 
     def times(self, coefficients: Vector) -> Vector:
         """(Z @ coefficients).T"""
@@ -124,7 +125,7 @@ def _pass(
         sums = batch.back(residuals)
         gradients += sums[:-1]
         squares += np.einsum("ij,ij->i", residuals[:-1], residuals[:-1])
-        estimate = (stream.rows * sums[-1] + len(batch.response) * anchor.gradient) / stream.batch_rows
+        estimate = (stream.rows * sums[-1] + batch.count * anchor.gradient) / stream.batch_rows
         points[:, -1] -= rate * (whiten @ (estimate @ whiten))
     return list(map(_Measured, trials, gradients, squares)), anchor.at + points[:, -1]
 

@@ -40,7 +40,7 @@ def descended(
         start = np.zeros(len(gram) - 1)
         start[0] = gram[0, -1] / gram[0, 0] if intercept else 0.0
         batch_rows = max(256, min(_TILE_CELLS // moments.basis.plan.lines, rows // _FEWEST_BATCHES))
-        read = partial(_batches, moments, kept, source, batch_rows, seed)
+        read = partial(_batches, moments, kept, source, batch_rows, seed, rate is not None)
         found, descent = descend_batches(Stream(read, rows, min(rows, batch_rows), start), rate, seed)
     shifted = np.zeros(len(kept))
     shifted[kept] = found
@@ -74,6 +74,8 @@ class _Batch:
 
     def __init__(self, rows: Rows, kept: Mask) -> None:
         self._kept = kept
+        self.count = len(rows.response) if rows.usable is None else int(rows.usable.sum())
+        rows.inputs = np.empty(0)  # A block's batches are all held at once, and need no raw copy.
         if rows.weights is not None:
             root = np.sqrt(rows.weights)
             sparse = [(columns, values * root) for columns, values in rows.sparse]
@@ -99,18 +101,19 @@ class _Batch:
 
 
 def _batches(
-    moments: Moments, kept: Mask, source: Source, batch_rows: int, seed: int, number: int
+    moments: Moments, kept: Mask, source: Source, batch_rows: int, seed: int, mix_rows: bool, number: int
 ) -> Iterator[_Batch]:
+    """Each block's batches in a random order. Only unguarded steps need the costlier mixing of rows."""
+
     def shuffled(frame: Frame) -> list[_Batch]:
-        order = np.flatnonzero(frame.usable())
-        if number:  # The sketch has no use for an order.
-            np.random.default_rng([seed, number, frame.block.start]).shuffle(order)
-        if number or len(order) < frame.rows:
-            frame = frame.take(order)
-        return [
+        rng = np.random.default_rng([seed, number, frame.block.start])
+        if mix_rows:
+            frame = frame.take(rng.permutation(frame.rows))
+        batches = [
             _Batch(rows, kept)
             for rows in tiles(moments.basis, moments.columns, frame, _TILE_CELLS // batch_rows)
         ]
+        return [batches[index] for index in rng.permutation(len(batches))]
 
     for batches in reader(moments.design).map(source, shuffled):
         yield from batches

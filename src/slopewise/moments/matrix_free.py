@@ -14,6 +14,7 @@ from slopewise.descent.record import Descent
 from slopewise.errors import SlopewiseError
 from slopewise.sources.base import Floats
 from slopewise.sources.parallel import one_blas_thread, ordered_map
+from slopewise.sources.sparse import less_row
 
 _CELLS_PER_PIECE, _MOST_PIECES = 500_000, 8
 _FAR_OFFSET = 1e3  # Past this many standard deviations from zero, a column is shifted outright.
@@ -65,7 +66,7 @@ class _Problem:
             # By a value from the column itself, which turns a constant into exact zeros.
             row = X[[0 if weights is None else int(weights.argmax())]]
             self.shifts = np.where(far, np.ravel(row if isinstance(X, np.ndarray) else row.toarray()), 0.0)
-            self._pieces = _pieces(_shifted(X, self.shifts))
+            self._pieces = _pieces(X - self.shifts if isinstance(X, np.ndarray) else less_row(X, self.shifts))
             squares, towards = self._describe(intercept)
         if not np.isfinite(squares).all() or ((squares < 1e-290) & (towards != 0)).any():
             raise SlopewiseError(_EXTREME)
@@ -146,11 +147,3 @@ def _squares(transposed: Any, weights: Floats) -> Any:
         return np.einsum("ji,ji,i->j", transposed, transposed, weights)
     arrays = np.square(transposed.data), transposed.indices, transposed.indptr
     return _view(type(transposed), transposed.shape, arrays) @ weights
-
-
-def _shifted(X: Any, shifts: Floats) -> Any:
-    if isinstance(X, np.ndarray):
-        return X - shifts
-    from scipy.sparse import csr_array
-
-    return X - csr_array(np.ones((X.shape[0], 1))) @ csr_array(shifts[None])

@@ -13,8 +13,10 @@ from slopewise.moments.moments import Moments
 from slopewise.moments.simd import fma, helper, kernel
 from slopewise.moments.solution import Solution, solve_exactly, solve_quickly
 from slopewise.moments.sums import Sums, merge
+from slopewise.sources.parallel import cpu_count, ordered_map
 from slopewise.sources.sparse import SparseSource, finite_rows
 
+_MOST_THREADS = 4  # Each reads every row, so more would gain little.
 _two_sum = helper(dd.two_sum)
 
 
@@ -43,9 +45,11 @@ def sparse_least_squares(design: Design, source: SparseSource) -> tuple[Moments,
 def _plain_sums(basis: Basis, matrix: Any, y: Any, weights: Any, plain: Any) -> Sums:
     width = matrix.shape[1]
     gram, ranges = np.zeros((width + 2, width + 2, 2)), np.tile([np.inf, -np.inf, 0.0], (width, 1))
-    _sweep(
-        matrix.indptr, matrix.indices, matrix.data, y.copy(), weights.copy(), plain, basis.shift, gram, ranges
-    )
+    # Each thread owns some rows of the result, so the sums do not depend on how many threads there are.
+    threads = min(cpu_count(), _MOST_THREADS)
+    data = matrix.indptr, matrix.indices, matrix.data, y.copy(), weights.copy(), plain, basis.shift
+    owners = np.arange(width + 2) % threads
+    list(ordered_map(lambda part: _sweep(*data, owners == part, gram, ranges), range(threads)))
     count = int(np.count_nonzero(plain))
     low, high = ranges[:, 0], ranges[:, 1]
     has_zeros = ranges[:, 2] < count
@@ -72,13 +76,14 @@ def _sweep(
     weights: Any,
     plain: Any,
     shift: Any,
+    owned: Any,
     gram: Any,
     ranges: Any,
 ) -> None:
     """Adds each row's products to the upper triangle. Only a column that is mostly nonzero has a shift."""
     width = len(ranges)
     shifted = np.flatnonzero(shift[:width])
-    lines, hi, lo = np.zeros(width + 2, np.int64), np.ones(width + 2), np.zeros(width + 2)
+    lines, hi, lo = np.zeros(width + 2, np.uint64), np.ones(width + 2), np.zeros(width + 2)
     for row in range(len(y)):
         if not plain[row]:
             continue
@@ -88,11 +93,10 @@ def _sweep(
             column, value = min(stored, shifted[waiting] if waiting < len(shifted) else width), 0.0
             if column == stored:
                 value, entry = values[entry], entry + 1
-                ranges[column, 0], ranges[column, 1] = (
-                    min(ranges[column, 0], value),
-                    max(ranges[column, 1], value),
-                )
-                ranges[column, 2] += 1
+                if owned[0]:
+                    ranges[column, 0] = min(ranges[column, 0], value)
+                    ranges[column, 1] = max(ranges[column, 1], value)
+                    ranges[column, 2] += 1
             waiting += shift[column] != 0
             lines[count] = column + 1
             hi[count], lo[count] = _two_sum(value, -shift[column])
@@ -100,9 +104,11 @@ def _sweep(
         lines[count] = width + 1
         hi[count], lo[count] = _two_sum(y[row], -shift[width])
         for i in range(count + 1):
+            if not owned[lines[i]]:
+                continue
             a = hi[i] * weights[row]
             a_lo = fma(hi[i], weights[row], -a) + lo[i] * weights[row]
-            for j in range(i, count + 1):
+            for j in range(np.uint64(i), np.uint64(count + 1)):  # Unsigned, to skip the test for -1.
                 product = a * hi[j]
                 total, lost = _two_sum(gram[lines[i], lines[j], 0], product)
                 lost += gram[lines[i], lines[j], 1] + (fma(a, hi[j], -product) + (a * lo[j] + a_lo * hi[j]))

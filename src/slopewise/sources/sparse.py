@@ -43,6 +43,13 @@ def finite_rows(matrix: Any) -> NDArray[np.bool_]:
     return finite
 
 
+def less_row(matrix: Any, row: NDArray[np.float64]) -> Any:
+    """The matrix with a row taken from each of its own. Only that row's nonzero columns fill in."""
+    from scipy.sparse import csr_array
+
+    return matrix - csr_array(np.ones((matrix.shape[0], 1))) @ csr_array(row[None]) if row.any() else matrix
+
+
 class SparseSource(MemorySource):
     """X's columns under the given names, and then the columns of a table of companions, such as y."""
 
