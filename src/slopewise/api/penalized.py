@@ -15,10 +15,11 @@ from slopewise.api import prediction
 from slopewise.api.model import as_records
 from slopewise.api.output import PathLike
 from slopewise.design.binding import bind, needed_names
+from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, choose, quoted
 from slopewise.inference.prediction import Predictor
 from slopewise.moments.folds import Folds
-from slopewise.moments.moments import missing_by_column
+from slopewise.moments.many.tally import dropped_record
 from slopewise.present.document import Displayed, Document
 from slopewise.present.penalized_text import penalized_cautions, penalized_summary
 from slopewise.present.summary import equation
@@ -78,7 +79,7 @@ class PenalizedModel(Displayed):
 
     @property
     def formula(self) -> str:
-        return self._fit.moments.design.formula.text
+        return self._design.formula.text
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -156,8 +157,6 @@ class PenalizedModel(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """What `slopewise fit --penalty ... --json` prints."""
         fit = self._fit
-        sums = fit.moments.sums
-        missing = missing_by_column(fit.moments.design, sums)
         return {
             "formula": self.formula,
             "penalty": fit.method.replace(" ", "-"),
@@ -166,7 +165,7 @@ class PenalizedModel(Displayed):
             "rule": fit.validation and fit.rule,
             "coefficients": as_records(self._coefficients()),
             "path": as_records(self._path()),
-            "dropped": {"rows": sums.dropped, "missing": missing, "zero_weight": sums.weightless},
+            "dropped": dropped_record(self._design, fit.moments.sums),
             "notes": list(self.notes),
         }
 
@@ -179,12 +178,16 @@ class PenalizedModel(Displayed):
 
         return path_figure(self._fit)
 
+    @property
+    def _design(self) -> Design:
+        return self._fit.moments.design
+
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self._fit.moments, self._fit.shifted)
 
     def _new_rows(self, data: Any) -> Source:
-        return prediction.open_new_rows(self._fit.moments.design, False, data)
+        return prediction.open_new_rows(self._design, False, data)
 
     def predict(self, data: Any) -> Floats:
         """One value for each row of `data`: NaN, with a warning, where there can be none."""

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from slopewise.api.model_file import _available
+from slopewise.api.model_file import available_flavour
 from slopewise.api.records import Record, design_from, design_record, pack, unpack
 from slopewise.moments.basis import Basis
 from slopewise.moments.columns import columns_for
-from slopewise.moments.dd import DD
+from slopewise.moments.many.tally import counts_only
 from slopewise.moments.moments import Moments
 from slopewise.moments.plan import plan_for
-from slopewise.moments.sums import Sums
 from slopewise.relevance.penalties import PenalizedFit
 from slopewise.relevance.validation import Validation
 
@@ -36,8 +35,6 @@ def penalized_record(fit: PenalizedFit, flavour: str, notes: tuple[str, ...]) ->
             "dropped": sums.dropped,
             "missing": sums.missing.tolist(),
             "zero_weight": sums.weightless,
-            "low": pack(sums.low),
-            "high": pack(sums.high),
         },
         "path": {
             "chosen": fit.chosen,
@@ -72,23 +69,14 @@ def penalized_from(record: Record) -> tuple[PenalizedFit, str, tuple[str, ...]]:
         chosen=range(steps)[path["chosen"]],
         shifted=unpack(record["shifted"], count),
     )
-    return fit, _available(record["tables"]), tuple(record["notes"])
+    return fit, available_flavour(record["tables"]), tuple(record["notes"])
 
 
 def _moments_from(record: Record) -> Moments:
     plan, rows = plan_for(design_from(record["design"])), record["rows"]
     levels, inputs = tuple(map(tuple, record["levels"])), len(plan.design.inputs)
     exponent = None if record["exponent"] is None else np.array(record["exponent"], dtype=np.intc)
-    counts = Sums(
-        gram=DD(np.zeros((0, 0))),
-        tables=(),
-        levels=levels,
-        low=unpack(rows["low"], inputs),
-        high=unpack(rows["high"], inputs),
-        rows=int(rows["used"]),
-        dropped=int(rows["dropped"]),
-        missing=np.array(rows["missing"], dtype=np.int64),
-        weightless=int(rows["zero_weight"]),
-    )
+    missing = np.array(rows["missing"], dtype=np.int64)
+    counts = counts_only(int(rows["used"]), int(rows["dropped"]), missing, int(rows["zero_weight"]))
     basis = Basis(plan, unpack(record["shift"], inputs), exponent)
     return Moments(basis, columns_for(plan, levels), counts, None)

@@ -11,13 +11,16 @@ from typing import TypeVar
 import numpy as np
 
 from slopewise.design.frame import Frame, RowError, reader
+from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, quoted
 from slopewise.moments.accumulate import pays_to_compile, summarise
 from slopewise.moments.basis import Basis
+from slopewise.moments.fitting import _finite, least_squares
 from slopewise.moments.moments import Moments
 from slopewise.moments.plan import Indices, Plan
+from slopewise.moments.solution import Solution, solve_exactly, solve_quickly
 from slopewise.moments.sums import Sums, merge
-from slopewise.sources.base import Source
+from slopewise.sources.base import Labels, Source
 
 T = TypeVar("T")
 
@@ -62,11 +65,11 @@ def _scrambled(values: np.ndarray) -> np.ndarray:
 
 
 def accumulate_folds(
-    source: Source, basis: Basis, folds: Folds | None, exact: bool = False
+    source: Source, basis: Basis, folds: Folds | None, exact: bool = False, rows: int | None = None
 ) -> tuple[Moments, list[Sums]]:
     """The moments of a whole source, and the sums of each fold that has rows, under the same levels."""
     plan, count = basis.plan, folds.count if folds else 1
-    compiled = (source.in_memory or exact) and pays_to_compile(plan, source.rows or 0)
+    compiled = (source.in_memory or exact) and pays_to_compile(plan, rows or source.expected_rows)
     step = max(1, _MOST_CELLS_PER_BLOCK // len(plan.dense) ** 2)
     parts: list[Sums] = []
     for first in range(0, count, step):
@@ -79,6 +82,22 @@ def accumulate_folds(
     parts = [part.arranged(plan, whole.layout.levels) for part in parts if part.rows]
     check_enough_folds(len(parts), sums.rows)
     return whole, parts
+
+
+def least_squares_in_folds(
+    design: Design, source: Source, folds: Folds | None
+) -> tuple[Moments, Solution, list[Sums]]:
+    """`fitting.least_squares`, with the sums of each fold besides."""
+    if folds is None:
+        return *least_squares(design, source), []
+    moments, parts = accumulate_folds(source, Basis.sampled(design, source), folds)
+    if solution := solve_quickly(moments):
+        return moments, solution, parts
+    sums = moments.sums
+    moments, parts = accumulate_folds(
+        source, moments.basis.fitted_to(sums.low, sums.high), folds, True, sums.rows
+    )
+    return moments, solve_exactly(_finite(moments)), parts
 
 
 def check_enough_folds(occupied: int, rows: int) -> None:
@@ -95,10 +114,23 @@ def _summarise_folds(
         return [summarise(basis, exact, compiled, frame)]
     try:
         members = folds.members(frame.block.start, frame.rows)[which]
-        return [summarise(basis, exact, compiled, frame.take(rows)) for rows in members]
+        return [summarise(basis, exact, compiled, own) for own in _dealt(frame, members)]
     except RowError:
         summarise(basis, False, False, frame)  # Names the first bad row, whichever fold it is in.
         raise
+
+
+def _dealt(frame: Frame, members: list[Indices]) -> Iterator[Frame]:
+    """A frame for each fold. Every fold touches all of a packed column, so that is reordered just once."""
+    if not frame.values[len(frame.values) // 2].flags.contiguous:
+        yield from map(frame.take, members)
+        return
+    ordered, start = frame.take(np.concatenate(members)), 0
+    for rows in members:
+        span, start = slice(start, start + len(rows)), start + len(rows)
+        values, labels = [each[span] for each in ordered.values], ordered.labels
+        labels = [Labels(codes[span], levels) for codes, levels in labels]
+        yield replace(ordered, rows=len(rows), values=values, labels=labels, offset=None, picked=rows)
 
 
 def _merge_folds(plan: Plan, first: list[Sums], second: list[Sums]) -> list[Sums]:

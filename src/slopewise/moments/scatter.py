@@ -7,9 +7,11 @@ are smaller than their cross-products, and stand in for them.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -147,10 +149,11 @@ def _better_basis(moments: Moments) -> Basis | None:
 
 
 def _has_at_most(source: Source, rows: int, design: Design) -> bool:
-    if source.rows is not None:
-        return source.rows <= rows
+    if source.rows is not None or source.expected_rows > 2 * rows:
+        return source.expected_rows <= rows
     request = Request(numbers=reader(design).request.numbers[:1])
-    return all(end <= rows for end in source.map(request, lambda block: block.start + block.rows))
+    counts = source.map(request, attrgetter("rows"))
+    return all(total <= rows for total in itertools.accumulate(counts))
 
 
 def _from_rows(basis: Basis, source: Source, folds: Folds | None) -> Scatters:

@@ -2,14 +2,18 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from slopewise.present.figures import BLUE, GREY, INK, PALETTE, label, new_figure
+from slopewise.present.figures import BLUE, GREY, INK, PALETTE, RED, label, new_figure
 from slopewise.relevance.penalties import PenalizedFit
+from slopewise.relevance.selection import Search
 from slopewise.relevance.validation import Validation
 from slopewise.sources.base import Floats
 
 _MOST_PATHS = 200
+_MOST_TERMS = 25
 
 
 def path_figure(fit: PenalizedFit) -> Figure:
@@ -52,3 +56,39 @@ def _draw_validation(axes: Axes, places: Floats, validation: Validation) -> None
     if 0 < 30 * mse.min() < mse.max():
         axes.set_yscale("log")
     axes.set(title=f"Error in {folds:,}-fold cross-validation", ylabel="mean squared error ± 1 se")
+
+
+def search_figure(search: Search) -> Figure:
+    """The criterion by size, which terms each size holds and, with folds, how often each was chosen."""
+    title = f"Best subsets: {label(search.design.formula.text, 50)}"
+    figure, panels = new_figure(1, 2 if search.stability is None else 3, panel=(4.6, 4.2), title=title)
+    table, sizes = search.table, search.table["size"]
+    if search.validation and search.criterion == "cv":
+        _draw_validation(panels[0], sizes, search.validation)
+    else:
+        panels[0].plot(sizes, table[search.criterion], color=BLUE, marker="o", markersize=3)
+        panels[0].set(title=f"{search.criterion.upper()} of the best subset", ylabel="lower is better")
+
+    order = np.lexsort([-search.members.sum(axis=0), ~search.chosen])[:_MOST_TERMS]
+    names = [label(search.design.terms[term].label, 24) for term in order]
+    is_chosen = (search.members == search.chosen).all(axis=1)
+    cells = (search.members * (1 + is_chosen[:, None]))[:, order].T
+    edges = np.append(sizes, sizes[-1] + 1) - 0.5, np.arange(len(order) + 1) - 0.5
+    colours = ListedColormap(["white", BLUE, RED])
+    gap = 1.0 if len(sizes) < 60 else 0.0
+    panels[1].pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolor="white", linewidth=gap)
+    panels[1].set_title("Terms in the best subset")
+    panels[0].axvline(search.chosen.sum(), color=INK, linestyle="--", linewidth=1)
+    for axes in panels[:2]:
+        axes.set_xlabel(f"number of terms (chosen: {search.chosen.sum()})")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if search.stability is not None:
+        shares = search.stability[order]
+        panels[2].barh(np.arange(len(order)), shares, color=np.where(search.chosen[order], RED, GREY))
+        panels[2].set(title="How often each was chosen", xlabel="share of folds", xlim=(0, 1))
+        panels[2].xaxis.set_major_formatter(PercentFormatter(1))
+    for axes in panels[1:]:
+        axes.set_yticks(range(len(order)), names)
+        axes.set_ylim(len(order) - 0.5, -0.5)
+        axes.grid(False, axis="y")
+    return figure

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from slopewise.design.terms import Design
-from slopewise.moments.dd import DD
 from slopewise.moments.folds import Folds
+from slopewise.moments.many.tally import counts_only
 from slopewise.moments.moments import Moments
 from slopewise.moments.rows import response_units
 from slopewise.moments.scatter import Scatter, Scatters, gather_scatters
@@ -71,7 +71,8 @@ def fit_path(
     scales = whole.deviation / (whole.deviation[-1] or 1.0)
     if (exponents := moments.columns.exponents(moments.basis)) is not None:
         scales = np.ldexp(scales, exponents[-1] - exponents)
-    counts = replace(moments.sums, gram=DD(np.zeros((0, 0))), tables=())
+    sums = moments.sums
+    counts = counts_only(sums.rows, sums.dropped, sums.missing, sums.weightless)
     return PenalizedFit(
         replace(moments, sums=counts, rough=None),
         l1_ratio,

@@ -29,7 +29,7 @@ class Validation(NamedTuple):
 
     def choice(self, rule: str) -> int:
         """The candidate of least error or, under "1se", the first within a standard error of that."""
-        best = int(self.mse.argmin())
+        best = int(np.nanargmin(self.mse))
         margin = self.se[best] if rule == "1se" else 0.0
         return int((self.mse <= self.mse[best] * (1 + _TIE) + margin).argmax())
 

@@ -1,0 +1,149 @@
+"""The terms that a subset search chooses among, as columns of one small matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from slopewise.design.frame import Mask
+from slopewise.design.terms import Coded, Design
+from slopewise.moments.moments import Moments
+from slopewise.moments.plan import Indices
+from slopewise.moments.rows import response_units
+from slopewise.moments.solution import Solution
+from slopewise.sources.base import Floats
+
+_LEAST_TOLERANCE, _MOST_TOLERANCE = 1e-11, 1e-5
+_INDEPENDENT = 1e-15
+_EXACT_FIT = 1e-13
+
+
+def margins(design: Design) -> Mask:
+    """(term, other): whether a term may enter only after the other.
+
+    An interaction needs its margins. A factor's contrasts also need the term that they are contrasts to,
+    which R's coding lets be another interaction.
+    """
+    terms = design.terms
+    needs = np.zeros((len(terms), len(terms)), dtype=bool)
+    for index, term in enumerate(terms):
+        if len(term.variables) == 1:
+            continue
+        needs[index, :index] = [other.variables < term.variables for other in terms[:index]]
+        for node, part in zip(design.formula.terms[index], term.parts, strict=True):
+            if isinstance(part, Coded) and not part.full:
+                rest = term.variables - {node}
+                needs[index, next(at for at, other in enumerate(terms) if rest <= other.variables)] = True
+        needs[index] |= needs[needs[index]].any(axis=0)
+    return needs
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Least squares on some terms' columns of `root` is least squares on the data."""
+
+    root: Floats  # The intercept's column if there is one, each term's columns, and the response.
+    intercept: bool
+    widths: Indices
+    needs: Mask
+    rows: int
+    unit: float  # Of the response.
+    tolerance: float  # A unit column that is this close to the span of others is aliased.
+    noise: float  # A residual norm that rounding alone could give.
+
+    @classmethod
+    def of(cls, moments: Moments, solution: Solution, needs: Mask) -> Candidates:
+        design, layout = moments.design, moments.layout
+        root = _root(moments, solution, needs)
+        widths = np.array([len(columns) for columns in layout.term_columns], dtype=np.intp)
+        squares = np.einsum("ij,ij->j", solution.factor, solution.factor)
+        squares[-1] = root[:, -1] @ root[:, -1]
+        rounding = moments.tolerance(squares)
+        sizes = np.sqrt(squares[:-1])[~solution.kept]
+        slack = (rounding[:-1] @ np.abs(solution.null))[sizes > 0] / sizes[sizes > 0]
+        tolerance = np.clip(16 * slack.max(initial=0), _LEAST_TOLERANCE, _MOST_TOLERANCE)
+        # With no intercept, the first factor of any subset takes the constant's place, so each carries it.
+        factors = (
+            [] if design.intercept else [t for t, term in enumerate(design.terms) if _is_factor(term.parts)]
+        )
+        if factors[1:]:
+            constant = root[:, layout.term_columns[factors[0]]].sum(axis=1, keepdims=True)
+            root = np.insert(
+                root, [layout.term_columns[term].start for term in factors[1:]], constant, axis=1
+            )
+            widths[factors[1:]] += 1
+        return cls(
+            root,
+            design.intercept,
+            widths,
+            needs,
+            moments.sums.rows,
+            response_units(moments.basis)[1],
+            float(tolerance) if len(sizes) or factors[1:] else _INDEPENDENT,
+            float(rounding[-1] + rounding[:-1] @ np.abs(solution.shifted))
+            if solution.rank < moments.sums.rows
+            else 0.0,
+        )
+
+    @property
+    def has_aliases(self) -> bool:
+        return self.tolerance > _INDEPENDENT
+
+    @cached_property
+    def owners(self) -> Indices:
+        """The term of each column but the intercept and the response."""
+        return np.repeat(np.arange(len(self.widths)), self.widths)
+
+    @cached_property
+    def _norms(self) -> Floats:
+        centred = self.root[int(self.intercept) :, int(self.intercept) :]
+        norms = np.sqrt(np.einsum("ij,ij->j", centred, centred))
+        return np.where(norms > 0, norms, 1.0)
+
+    @cached_property
+    def scaled(self) -> Floats:
+        """The centred columns, and the response, at unit length."""
+        return self.root[int(self.intercept) :, int(self.intercept) :] / self._norms
+
+    @property
+    def total_norm(self) -> float:
+        """The length of the centred response, in the user's units."""
+        return float(self._norms[-1]) * self.unit * bool(self.scaled[:, -1].any())
+
+    @property
+    def floor(self) -> float:
+        """Below this share of the response's variation, all fits count as exact, and so as equal."""
+        return float(max(_EXACT_FIT, self.noise / self._norms[-1]) ** 2)
+
+    def held_out_squares(self, chosen: Mask, other: Candidates) -> float:
+        """The sum of squared errors on other rows, of the model that some terms fit to these."""
+        first, columns = int(self.intercept), np.flatnonzero(chosen[self.owners])
+        slopes = np.linalg.lstsq(self.scaled[:, columns], self.scaled[:, -1], rcond=self.tolerance)[0]
+        mix = np.zeros(self.root.shape[1])
+        mix[first + columns], mix[-1] = slopes * self._norms[-1] / self._norms[columns], -1.0
+        if first:
+            mix[0] = -(self.root[0] @ mix) / self.root[0, 0]
+        errors = other.root @ mix
+        return float(errors @ errors)
+
+
+def _is_factor(parts: tuple[object, ...]) -> bool:
+    return len(parts) == 1 and isinstance(parts[0], Coded)
+
+
+def _root(moments: Moments, solution: Solution, needs: Mask) -> Floats:
+    """A shifted column keeps far more digits, and serves wherever its term brings what shifted it."""
+    unshift = moments.columns.unshift(moments.basis, exact=False)
+    root = np.zeros((solution.rank + 1, moments.columns.count + 1))
+    root[:-1], root[-1, -1] = solution.factor, solution.residual_norm / response_units(moments.basis)[1]
+    # Term -1 stands for both the intercept, which is always there, and the response, which needs no other.
+    terms = np.array([column.term for column in moments.layout.columns] + [-1])
+    present = np.pad(needs | np.eye(len(needs), dtype=bool), (0, 1))
+    present[:, -1] = True
+    is_borrowed = (unshift.extra.hi != 0) & ~present[terms, terms[unshift.rows, None]]
+    if is_borrowed.any():
+        raw = np.isin(terms, terms[is_borrowed.any(axis=0)])
+        root[:, raw] = unshift.undone(root)[:, raw]
+    return root

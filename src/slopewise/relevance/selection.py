@@ -1,0 +1,176 @@
+"""Choosing among subsets by a criterion, and judging that choice by repeating it in each fold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slopewise.design.frame import Mask
+from slopewise.design.terms import Design
+from slopewise.errors import SlopewiseError, counted
+from slopewise.moments.folds import splits
+from slopewise.moments.moments import Moments
+from slopewise.moments.solution import Solution, solve
+from slopewise.moments.sums import Sums
+from slopewise.relevance.candidates import Candidates, margins
+from slopewise.relevance.subsets import OPERATIONS_PER_SECOND, Limits, Subsets, best_subsets
+from slopewise.relevance.validation import Validation
+from slopewise.sources.base import Floats
+from slopewise.sources.parallel import one_blas_thread, ordered_map
+from slopewise.sources.progress import tracking
+
+CRITERIA = ("bic", "aic", "cv")
+# With more terms than this a proof is rarely within reach, so by default less is spent on trying.
+_PROVABLE_TERMS, _BUDGET, _SHORT_BUDGET = 64, 20.0, 3.0
+_WORTH_THREADS = 2e6
+
+
+class Wishes(NamedTuple):
+    criterion: str
+    rule: str
+    keep: Sequence[int]
+    max_size: int | None
+    budget: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    design: Design
+    criterion: str
+    rule: str
+    kept: Mask
+    table: dict[str, Any]  # A row for each size.
+    members: Mask  # (sizes, terms)
+    chosen: Mask
+    proven: bool  # No subset beats the chosen one; under "cv", none of its size.
+    cap: int | None  # The most coefficients allowed, if the rows are too few for all.
+    validation: Validation | None = None  # By size.
+    cv_mse: float = math.nan  # Of choosing as was done here.
+    stability: Floats | None = None  # The share of folds that chose each term.
+    folds_proven: bool = True
+
+
+def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: Wishes) -> Search:
+    """`parts` are the folds' sums, or empty for no cross-validation."""
+    design, rows = moments.design, moments.sums.rows
+    candidates = Candidates.of(moments, solution, margins(design))
+    limits, cap = _limits(candidates, solution, wishes)
+    default = _BUDGET if np.count_nonzero(~limits.kept) <= _PROVABLE_TERMS else _SHORT_BUDGET
+    budget = (default if wishes.budget is None else wishes.budget) * OPERATIONS_PER_SECOND
+    with tracking("Searching subsets", budget if 0 < budget < math.inf else None) as advance:
+        found = best_subsets(candidates, _for_rows(limits, wishes.criterion, rows), budget, advance)
+    sizes = np.flatnonzero(~np.isnan(found.rss[:-1]))
+    if not len(sizes) or (wishes.criterion != "cv" and np.isnan(found.rss[-1])):
+        raise SlopewiseError(
+            f"With {counted(rows, 'row')}, even the smallest model leaves no residual to judge it by. "
+            "Add rows, or keep fewer terms."
+        )
+    table = {"size": sizes} | _statistics(moments, candidates, found.rss[sizes], found.rank[sizes])
+    place, extras = -1, {}
+    if parts:
+        # A fold should be searched as thoroughly as the whole was, where that can be afforded.
+        share = max(budget / len(parts) / 2, min(budget / 2, 4 * found.work) * found.proven.all())
+        trials = _in_folds(
+            moments, parts, partial(_trial, candidates.needs, limits, wishes.criterion, share), found
+        )
+        weights, squares = np.array([t.weight for t in trials]), np.array([t.squares for t in trials])
+        by_size = Validation.pooled(squares[:, sizes], weights)
+        if wishes.criterion == "cv":
+            place = int(sizes[by_size.choice(wishes.rule)])
+        by_size = by_size.in_units(candidates.unit)
+        table |= {"cv_mse": by_size.mse, "cv_se": by_size.se}
+        extras = {
+            "validation": by_size,
+            "cv_mse": float(Validation.pooled(squares[:, [place]], weights).in_units(candidates.unit).mse[0]),
+            "stability": np.mean([trial.found.members[place] for trial in trials], axis=0),
+            "folds_proven": all(trial.found.proven.all() for trial in trials),
+        }
+    table["proven"] = found.proven[sizes]
+    return Search(
+        design,
+        wishes.criterion,
+        wishes.rule,
+        limits.kept,
+        table,
+        found.members[sizes],
+        found.members[place],
+        bool(found.proven[place]),
+        cap,
+        **extras,
+    )
+
+
+def _limits(candidates: Candidates, solution: Solution, wishes: Wishes) -> tuple[Limits, int | None]:
+    kept = np.isin(np.arange(len(candidates.widths)), wishes.keep)
+    kept |= candidates.needs[kept].any(axis=0)
+    least, rows, most = int(kept.sum()), candidates.rows, len(kept)
+    if wishes.max_size is not None:
+        if wishes.max_size < max(least, not candidates.intercept):
+            raise SlopewiseError(
+                f"max_size is {wishes.max_size}, but the smallest model has {counted(least or 1, 'term')}, "
+                "counting those kept and their margins. Raise it."
+            )
+        return Limits(kept, min(most, wishes.max_size), len(candidates.owners)), None
+    if solution.rank < rows:
+        return Limits(kept, most, len(candidates.owners)), None
+    # Enough terms would fit these rows exactly, whatever the response.
+    cap = max(rows // 2, int(candidates.widths[kept].sum()))
+    return Limits(kept, min(most, max(cap, least)), cap), cap
+
+
+def _for_rows(limits: Limits, criterion: str, rows: int) -> Limits:
+    return limits._replace(penalty={"bic": math.log(rows), "aic": 2.0}.get(criterion))
+
+
+def _statistics(
+    moments: Moments, candidates: Candidates, shares: Floats, ranks: np.ndarray
+) -> dict[str, Any]:
+    """What `Fit` would report for each subset."""
+    rows, first, norm = moments.sums.rows, int(candidates.intercept), candidates.total_norm
+    shares = np.where(shares > candidates.floor, shares, 0.0) if norm else shares * np.nan
+    with np.errstate(all="ignore"):
+        log_variance = np.log(np.where(shares > 0, shares, np.nan) / rows) + 2 * np.log(norm)
+        deviance = rows * (math.log(2 * math.pi) + 1 + log_variance) - moments.sums.log_weights
+        spare = rows - first - ranks
+        return {
+            "df": ranks,
+            "rss": np.nan_to_num(shares) * norm * norm,
+            "r2": np.where(ranks > 0, 1 - shares, 0 * shares),
+            "adj_r2": np.where(
+                ranks > 0, 1 - shares * (rows - first) / np.where(spare, spare, np.nan), 0 * shares
+            ),
+            "aic": deviance + 2 * (ranks + first + 1),
+            "bic": deviance + math.log(rows) * (ranks + first + 1),
+        }
+
+
+class _Trial(NamedTuple):
+    found: Subsets
+    squares: Floats  # Each subset's squared errors on the fold that was held out.
+    weight: float
+
+
+def _in_folds(moments: Moments, parts: Sequence[Sums], work: partial[_Trial], whole: Subsets) -> list[_Trial]:
+    trials = []
+    with tracking("Cross-validating", len(parts)) as advance, one_blas_thread:
+        for trial in ordered_map(work, splits(moments, parts), None if whole.work > _WORTH_THREADS else 1):
+            trials.append(trial)
+            advance(1)
+    return trials
+
+
+def _trial(
+    needs: Mask, limits: Limits, criterion: str, budget: float, split: tuple[Moments, Moments]
+) -> _Trial:
+    others, own = (Candidates.of(moments, solve(moments), needs) for moments in split)
+    found = best_subsets(others, _for_rows(limits, criterion, others.rows), budget, lambda _: None)
+    squares = [
+        math.nan if math.isnan(rss) else others.held_out_squares(members, own)
+        for members, rss in zip(found.members, found.rss, strict=True)
+    ]
+    return _Trial(found, np.array(squares), split[1].total_weight)
