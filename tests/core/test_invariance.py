@@ -18,6 +18,8 @@ import slopewise as sw
 FORMULA = "y ~ a * g + poly(b, 2) + log(c):h + flag"
 DATA = mixed_table()
 DATA["a"][::17] = np.nan
+COVARIANCES = [{}, {"cov": "HC3"}, {"cluster": "k"}, {"cluster": "site"}]
+DATA["site"] = np.char.add("s", (np.arange(240) // 7).astype(str))
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -28,11 +30,11 @@ def assert_same(model, reference):
 
 
 @settings(max_examples=15)
-@given(seeds, st.lists(st.integers(0, 240), max_size=5), st.sampled_from(["classical", "HC3"]))
+@given(seeds, st.lists(st.integers(0, 240), max_size=5), st.sampled_from(COVARIANCES))
 def test_chunking_and_row_order(seed, cuts, cov):
     order = np.random.default_rng(seed).permutation(240) if seed % 2 else np.argsort(DATA["g"])[::-1]
     chunks = (take(DATA, rows) for rows in np.split(order, sorted(cuts)))
-    assert_same(sw.fit(FORMULA, chunks, weights="w", cov=cov), sw.fit(FORMULA, DATA, weights="w", cov=cov))
+    assert_same(sw.fit(FORMULA, chunks, weights="w", **cov), sw.fit(FORMULA, DATA, weights="w", **cov))
 
 
 @given(st.integers(-40, 40), st.integers(0, 30), st.integers(0, 30))
