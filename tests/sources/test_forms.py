@@ -70,6 +70,7 @@ FORMS = {
     "ruler": HEADER + "---,---,---\n" + BODY,
     "empty lines": "\n\n" + within("\n  \n") + "\n,,\n , ,\n",
     "header again": within(HEADER),
+    "header before every row": HEADER + HEADER.join(LINES),
     "row names": '"y","Größe","g"\n' + "".join(f'"{n}",{line}' for n, line in enumerate(LINES)),
     "index": "," + HEADER + "".join(f"{n},{line}" for n, line in enumerate(LINES)),
     "footer": CLEAN + "\nSource: Office, 2020\n* provisional\n(30 rows)",

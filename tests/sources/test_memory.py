@@ -163,6 +163,8 @@ def test_tables_go_back_in_the_users_library():
     columns = {"v": np.array([1.0, 2.0]), "note": Labels(np.array([-1, 0]), ("far",))}
     table = open_source(pd.DataFrame({"x": [1, 2]}, index=["p", "q"])).row_table(columns)
     assert table["note"].isna().to_dict() == {"p": True, "q": False}
+    blank = make_table({"note": Labels(np.array([-1, -1]), ())}, "pandas")["note"]
+    assert (blank.dtype, blank.count(), len(blank)) == (table["note"].dtype, 0, 2)
     assert make_table(columns, "polars").rows() == [(1, None), (2, "far")]
 
 

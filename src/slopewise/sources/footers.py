@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 
-from slopewise.sources.layout import RULER, Layout, is_comment
+from slopewise.sources.layout import Layout
 from slopewise.sources.notation import VALUES, shape
+from slopewise.sources.readings import RULER, is_comment
 from slopewise.sources.records import Records
 from slopewise.sources.totals import STATISTIC, SUBTOTAL, TOTAL
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from slopewise.errors import SlopewiseError, counted, quoted
 from slopewise.sources.hints import option
-from slopewise.sources.layout import RULER, Layout, is_comment
+from slopewise.sources.layout import Layout
 from slopewise.sources.notation import shape
+from slopewise.sources.readings import RULER, is_comment
 from slopewise.sources.records import Records, separator
 from slopewise.sources.streams import count_byte
 

@@ -32,7 +32,12 @@ def _for_pandas(values: Cells) -> Any:
     import pandas as pd
 
     if isinstance(values, Labels):
-        return pd.Series([*values.levels, "", None]).array.take(values.codes)
+        text = pd.Series([*values.levels, "", None]).array
+        if not values.levels and getattr(text.dtype, "storage", "") == "pyarrow":
+            import pyarrow as pa
+
+            return pd.array(pa.nulls(len(values.codes), pa.large_string()), text.dtype)
+        return text.take(values.codes)
     if isinstance(values, np.ndarray) and not values.flags.writeable:
         return values.copy()  # Users expect to edit a table in place.
     return values
@@ -42,6 +47,8 @@ def series_of(values: Cells) -> pl.Series:
     import polars as pl
 
     if isinstance(values, Labels):
+        if not values.levels:
+            return pl.repeat(None, len(values.codes), dtype=pl.String, eager=True)
         return pl.Series([*values.levels, None], dtype=pl.String).gather(values.codes)
     if isinstance(values, np.ndarray) and values.dtype != object:
         plain = np.asarray(values)

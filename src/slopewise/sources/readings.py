@@ -1,0 +1,182 @@
+"""A file's first lines as one delimiter splits them, and the rows that may be its header."""
+
+import contextlib
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from slopewise.sources.arrays import numbered_names
+from slopewise.sources.hints import SPACES, WIDE_SPACES
+from slopewise.sources.names import folded
+from slopewise.sources.notation import VALUES, shape
+from slopewise.sources.records import split
+
+_JUDGED_ROWS = 40
+_COMMENT = re.compile(r"\s*(#+|//|%)(\s|$)|##|#(?=[^,;\t|]*$).*[a-z] ")
+_COMMENT_MARK = re.compile(r"^\s*(#+|//|%(?=\s))\s*")
+RULER = re.compile(r"(?=[-=_+|: ]+$).*?[-=_]{2}.*")
+_YEAR = re.compile(r"(1[89]|20)\d\d")
+
+
+class Row(NamedTuple):
+    start: int  # Lines before it.
+    end: int
+    cells: list[str]
+    comment: bool
+
+    @property
+    def extent(self) -> int:
+        """Its cells up to the last that is filled."""
+        return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1]), 0)
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def has_values(self) -> bool:
+        return any(shape(cell) in ("number", "date", "missing") for cell in self.cells) or all(
+            shape(cell) == "quantity" for cell in self.cells[1:] or self.cells
+        )
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
+class Reading:
+    """The first lines under one delimiter."""
+
+    def __init__(self, lines: list[str], delimiter: str) -> None:
+        self.lines, self.delimiter = lines, delimiter
+        self.spaced = delimiter in (SPACES, WIDE_SPACES)
+        self.rows: list[Row] = []
+        start = 0
+        plain = ("\n" if is_comment(line) else line for line in lines)
+        with contextlib.suppress(csv.Error):
+            for end, cells in split(plain, delimiter):
+                comment = is_comment(lines[start])
+                cells = next(split([lines[start]], delimiter))[1] if comment else cells
+                row = Row(start, end, [cell.strip() for cell in cells], comment)
+                if any(row.cells) and not RULER.fullmatch("".join(row.cells)):
+                    self.rows.append(row)
+                start = end
+        self.table = [row for row in self.rows if not row.comment]
+        counts = Counter(len(row.cells) for row in self.table)
+        self.width = max(counts, key=lambda width: counts[width] * min(width, 3) ** 2, default=1)
+        self.support = counts[self.width]
+        extents = sorted(row.extent for row in self.table if len(row.cells) == self.width)
+        self.extent = extents[len(extents) // 2] if extents else 1
+
+    def below(self, header: Row) -> list[Row]:
+        return [row for row in self.table if row.start > header.start][:_JUDGED_ROWS]
+
+    def as_header(self, row: Row) -> Iterator[Row]:
+        """The row, as it is and without the comment mark that some programs put before the names."""
+        if _COMMENT_MARK.match(line := self.lines[row.start]):
+            cells = next(split([_COMMENT_MARK.sub("", line)], self.delimiter), (0, [""]))[1]
+            yield self._with_row_names(row._replace(cells=[cell.strip() for cell in cells]))
+        yield self._with_row_names(row)
+
+    def _with_row_names(self, header: Row) -> Row:
+        """R and pandas may leave out the header cell above the row names."""
+        if len(header.cells) + 1 != self.extent:
+            return header
+        body = [row for row in self.below(header) if len(row.cells) == self.width]
+        first = [row.cells[0] for row in body]
+        counted = len(first) > 2 and first in (
+            [str(n + start) for n in range(len(first))] for start in (0, 1)
+        )
+        quoted = len(set(first)) == len(first) > 2 and all(
+            self.lines[r.start][0] == '"' for r in (header, *body)
+        )
+        return (
+            header._replace(cells=["", *header.cells])
+            if quoted or (counted and self.delimiter != ",")
+            else header
+        )
+
+    def fits(self, header: Row) -> bool:
+        if self.spaced:
+            return len(header.cells) == self.width
+        return header.extent >= self.extent or (len(header.cells) == self.width and header.extent > 1)
+
+    def likeliest(self) -> Row | None:
+        """The header, going by the shape of the rows alone."""
+        words: list[Row] = []
+        full = [row for row in self.table if row.extent >= self.extent and self.fits(row)]
+        data = None
+        for row, following in zip(full[:200], [*full[1:], None], strict=False):
+            if not row.has_values:
+                fresh = words and words[-1].end < row.start and row.filled >= words[0].filled
+                words = [row] if fresh and row.cells != words[0].cells else [*words, row]
+            elif following is None or following.has_values:
+                data = row
+                break
+        if data is None:
+            return next(iter(full), None)
+        if words := [row for row in words if not row.cells[0].endswith(":")]:
+            return max(words, key=lambda row: row.filled)
+        for previous in [row for row in self.rows if row.end == data.start]:
+            for header in self.as_header(previous):
+                if header.extent >= self.extent and self.fits(header) and not header.has_values:
+                    return header
+        return data
+
+    def is_plausible(self, header: Row) -> bool:
+        """Whether it differs in kind from the rows below, as names do."""
+        shapes = column_shapes(self.below(header), len(header.cells))
+        pairs = [(cell, usual) for cell, usual in zip(header.cells, shapes, strict=True) if usual in VALUES]
+        if not pairs:
+            return self.width > 1
+        years = len(pairs) > 1 and all(_YEAR.fullmatch(cell) for cell, _ in pairs)
+        return years or any(shape(cell) not in (usual, "missing", "empty") for cell, usual in pairs)
+
+    def headers(self, wanted: set[str], line: int | None) -> Iterator[tuple[Row, bool]]:
+        """The rows that may be the header, and whether each is the likeliest by shape."""
+        if line == 0:
+            body = (
+                row
+                for row in self.table
+                if len(row.cells) == self.width and (row.extent > 1 or row.has_values)
+            )
+            first = next(body, None)
+            if first:
+                yield Row(first.start, first.start, list(numbered_names(self.extent_at_most())), False), True
+            return
+        if line:
+            rows = (row for row in self.rows if row.start + 1 == line)
+            yield from ((header, True) for row in rows for header in self.as_header(row))
+            return
+        if likeliest := self.likeliest():
+            yield likeliest, True
+        texts = ((row, folded(" ".join(row.cells))) for row in self.rows if wanted)
+        mentions = (row for row, text in texts if any(name in text for name in wanted))
+        named = (h for row in mentions for h in self.as_header(row) if wanted & set(map(folded, h.cells)))
+        for header in itertools.islice(named, 20):
+            # Inside the table, a name may well be some row's value.
+            if (
+                not likeliest
+                or header.start <= likeliest.start
+                or (self.below(header) and self.is_plausible(header))
+            ):
+                yield header, False
+
+    def share_of_values(self, header: Row) -> float:
+        shapes = column_shapes(self.below(header), len(header.cells))
+        return sum(usual in VALUES for usual in shapes) / len(shapes)
+
+    def extent_at_most(self) -> int:
+        return max(row.extent for row in self.table if len(row.cells) == self.width)
+
+
+def column_shapes(rows: Sequence[Row], width: int) -> list[str]:
+    valued = [row for row in rows if row.has_values]  # In a short table, notes could outnumber them.
+    rows, shapes = valued if 3 * len(valued) >= len(rows) else rows, []
+    for position in range(width):
+        seen = Counter(shape(row.cells[position]) for row in reversed(rows) if position < len(row.cells))
+        shapes.append(next((s for s, _ in seen.most_common() if s not in ("empty", "missing")), "empty"))
+    return shapes
