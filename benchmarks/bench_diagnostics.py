@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import statsmodels.api as sm
+from bench_files import PEAK
 from harness import Figure, Job, Peer, as_columns, regression_data
 from sklearn import linear_model
+from sklearn.preprocessing import OneHotEncoder
 from statsmodels.stats import diagnostic, stattools
 
 import slopewise as sw
@@ -56,17 +58,27 @@ def estimator_jobs(rows, columns, label, target):
     yield Job(f"estimator's fit, {label}", lambda: ours.fit(x, y).coef_, [peer])
 
 
+def other_estimator_jobs():
+    ours, theirs, rng = LinearRegression(), linear_model.LinearRegression(), np.random.default_rng(0)
+
+    def job(name, call):
+        return Job(name, lambda: call(ours), [Peer("scikit-learn", lambda: call(theirs))], rtol=1e-3)
+
+    x, y = regression_data(1_000_000, 10)
+    ours.fit(x, y), theirs.fit(x, y)
+    yield job("estimator's predict, 1M × 10", lambda estimator: estimator.predict(x))
+    x, y = regression_data(10_000, 50)[0], rng.standard_normal((10_000, 200))
+    yield job("estimator's fit, 10k × 50, 200 outputs", lambda estimator: estimator.fit(x, y).coef_)
+    x, y = OneHotEncoder().fit_transform(rng.integers(20, size=(200_000, 5))), rng.standard_normal(200_000)
+    yield job("estimator's fit, sparse one-hot 200k × 100", lambda estimator: estimator.fit(x, y).coef_)
+
+
 def run_command(*arguments):
-    """Seconds, and megabytes at the peak. A small parent starts it, since a child inherits its parent's peak."""
-    script = (
-        "import os, subprocess, sys;"
-        "child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
-        "_, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(bool(status))"
-    )
-    command = [sys.executable, "-S", "-c", script, Path(sys.executable).with_name("slopewise"), *arguments]
+    """Seconds, and megabytes at the peak."""
+    command = [sys.executable, "-c", PEAK, Path(sys.executable).with_name("slopewise"), *arguments]
     start = time.perf_counter()
     peak = int(subprocess.run(command, capture_output=True, check=True).stdout)
-    return time.perf_counter() - start, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    return time.perf_counter() - start, peak / 1e6
 
 
 def report_costs():
@@ -76,7 +88,9 @@ def report_costs():
         fit_seconds = min(run_command("fit", "y ~ .", data)[0] for _ in range(2))
         seconds, peak = run_command("report", "y ~ .", data, "-o", page)
         size = os.path.getsize(page) / 1e6
-    return f"{seconds:.1f} s ({seconds / fit_seconds:.1f}× fit), {peak:.0f} MB of memory, {size:.2f} MB of HTML"
+    return (
+        f"{seconds:.1f} s ({seconds / fit_seconds:.1f}× fit), {peak:.0f} MB of memory, {size:.2f} MB of HTML"
+    )
 
 
 def jobs():
@@ -84,4 +98,5 @@ def jobs():
     yield from estimator_jobs(1_000_000, 10, "1M × 10", 6.0)
     yield from estimator_jobs(100_000, 100, "100k × 100", 2.0)
     yield from estimator_jobs(200, 10, "200 × 10", 2.0)
+    yield from other_estimator_jobs()
     yield Figure("slopewise report, 4M × 10 CSV", report_costs, "8× fit, 500 MB, 2 MB")

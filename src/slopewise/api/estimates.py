@@ -15,12 +15,15 @@ from slopewise.moments.sums import Sums
 from slopewise.sources.base import Column, Floats, Kind
 
 
-def shortest(fit: Fit) -> Floats:
-    """Of all the least-squares solutions, the one whose slopes have the least norm."""
+def shortest(fit: Fit, coef: Floats) -> Floats:
+    """Of all the least-squares solutions, the one whose slopes have the least norm.
+
+    `coef` is any solution on the fit's columns, with NaN where they are aliased, or several side by side.
+    """
     solution, first = fit.solution, int(fit.design.intercept)
     if not solution.relations.size:
-        return solution.coef.copy()
-    coef = np.nan_to_num(solution.coef)
+        return coef
+    coef = np.nan_to_num(coef)
     return np.asarray(
         coef - solution.relations @ np.linalg.lstsq(solution.relations[first:], coef[first:])[0]
     )

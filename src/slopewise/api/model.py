@@ -158,7 +158,8 @@ class Model(Displayed):
         design = self._fit.design
         if self._by_position and isinstance(data, tuple) and len(data) > 1:
             extras = [name for name in (design.weights, *(each.name for each in design.required)) if name]
-            return array_source(data[0], data[1], dict(zip(extras, data[2:], strict=False)))
+            named = {design.response_label: data[1]} | dict(zip(extras, data[2:], strict=False))
+            return array_source(data[0], named.pop("y", None), named)
         if self._by_position and hasattr(data, "shape") and "y" not in getattr(data, "columns", ()):
             raise SlopewiseError(
                 "This model was fitted on arrays, and needs y here too. Pass the pair (X, y)."

@@ -14,7 +14,7 @@ from slopewise.sources.base import Floats
 SIGNIFICANCE = 0.005
 LARGE_COOKS, NOTABLE_COOKS = 1.0, 0.5
 _LARGE_LEVERAGE = 0.8
-_LARGE_SHARE = 0.01  # Of the residual sum of squares, for one outlier.
+_LARGE_SHARE = 0.05  # Of the residual sum of squares, for one outlier.
 
 
 class Unusual(NamedTuple):

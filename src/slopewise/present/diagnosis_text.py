@@ -12,6 +12,7 @@ from slopewise.errors import counted, listed
 from slopewise.inference.checks import LARGE_VIF, NOTABLE_VIF, Finding, Status
 from slopewise.inference.curves import Bend
 from slopewise.inference.fit import Fit
+from slopewise.inference.unusual import LARGE_COOKS
 from slopewise.present.document import Bullets, Displayed, Document, Grid, Heading, Paragraph, number, p_value
 from slopewise.present.summary import share
 from slopewise.syntax.spelling import spell
@@ -59,10 +60,12 @@ def worded(fit: Fit, found: dict[str, Finding], rows: Sequence[UnusualRow]) -> t
         "collinearity": ("Collinearity", "main-effect VIF", _overlap),
         "influence": ("Influential rows", "largest Cook's D", lambda f: _rows(f, rows)),
     }
-    checks = []
+    checks, is_swayed = [], found["influence"].statistic >= LARGE_COOKS
     for name, (title, test, words) in wording.items():
         own = found[name]
         said = (_why_untested(fit), "") if own.status is Status.UNTESTED else words(own)
+        if is_swayed and name in faults & {"nonlinearity", "unequal_variance"}:
+            said = said[0], f"Check the influential rows first, since they can cause this. {said[1]}"
         details = {key: _next_power(value) if key == "bend" else value for key, value in own.details.items()}
         checks.append(
             Check(name, title, test, own.status.value, own.statistic, own.p, own.size, *said, details)

@@ -1,0 +1,103 @@
+import pickle
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.utils.estimator_checks import check_estimator
+
+from slopewise.sklearn import LinearRegression
+
+
+def problem(rows=60, columns=4, outputs=()):
+    rng = np.random.default_rng(0)
+    return rng.normal(2, 1, (rows, columns)), rng.normal(size=(rows, *outputs)), rng.uniform(0.1, 2, rows)
+
+
+def assert_same(ours, theirs):
+    assert np.shape(ours.intercept_) == np.shape(theirs.intercept_)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-8, strict=True)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-8)
+
+
+def test_scikit_learns_own_checks():
+    results = check_estimator(LinearRegression(), on_fail=None, on_skip=None)
+    assert [each["check_name"] for each in results if each["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize("shape", [(60, 4), (6, 15), (20, 150)])
+@pytest.mark.parametrize("outputs", [(), (1,), (3,)])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_gives_scikit_learns_answers_on_aliased_columns(shape, outputs, intercept, form):
+    X, y, weights = problem(*shape, outputs)
+    X, weights[0] = np.c_[X, X[:, 0] + X[:, 1], np.ones(len(X))], 0
+    ours = LinearRegression(fit_intercept=intercept).fit(form(X), y, weights)
+    theirs = linear_model.LinearRegression(fit_intercept=intercept).fit(X, y, weights)
+    assert_same(ours, theirs)
+    assert_allclose(ours.predict(form(X**2)), theirs.predict(X**2), atol=1e-7, strict=True)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_positive_rank_and_singular_values(intercept):
+    X, y, weights = problem(columns=8, outputs=(2,))
+    pair = LinearRegression, linear_model.LinearRegression
+    assert_same(*(kind(positive=True, fit_intercept=intercept).fit(X, y, weights) for kind in pair))
+    ours, theirs = (kind(fit_intercept=intercept).fit(X, y, weights) for kind in pair)
+    assert ours.rank_ == theirs.rank_
+    assert_allclose(ours.singular_, theirs.singular_)
+
+
+def test_as_many_outputs_as_coefficients():
+    X, y, _ = problem(outputs=(5,))
+    assert_same(LinearRegression().fit(X, y), linear_model.LinearRegression().fit(X, y))
+
+
+def test_a_small_column_keeps_its_slope():
+    X = problem(columns=2)[0] * [1e8, 1e-3]
+    assert_allclose(LinearRegression().fit(X, X @ [1e-8, 2]).coef_, [1e-8, 2])
+
+
+@pytest.mark.parametrize("outputs", [(), (2,)])
+def test_partial_fit_equals_one_fit_with_or_without_weights(outputs):
+    X, y, weights = problem(outputs=outputs)
+    weights[:20], weights[40:] = 1, 1
+    ours = LinearRegression().partial_fit(X[:1], y[:1]).partial_fit(X[1:20], y[1:20])
+    ours = pickle.loads(pickle.dumps(ours)).partial_fit(X[20:40], y[20:40], weights[20:40])
+    ours.partial_fit(sparse.csr_array(X[40:]), y[40:])
+    with pytest.raises(ValueError, match="NaN"):
+        ours.partial_fit(X * np.nan, y)
+    assert_same(ours, linear_model.LinearRegression().fit(X, y, weights))
+
+
+def test_model_has_inference_under_the_features_names(table):
+    X = table[["x", "z"]].rename(columns={"z": "y"})
+    model = LinearRegression().fit(X[:100], table.y[:100]).partial_fit(X[100:], table.y[100:]).model_
+    assert list(model.tidy().term) == ["Intercept", "x", "y"]
+    assert_allclose(model.se, sm.OLS(table.y, sm.add_constant(X)).fit().bse)
+
+
+def test_each_output_has_a_model_that_takes_arrays():
+    X, y, _ = problem(outputs=(3,))
+    model, results = LinearRegression().fit(X, y).model_[2], sm.OLS(y[:, 2], sm.add_constant(X)).fit()
+    assert_allclose(model.predict(X), results.fittedvalues)
+    assert_allclose(model.augment((X, y[:, 2]))["residual"], results.resid)
+
+
+def test_names_that_a_table_would_tidy(table):
+    X = table[["x", "z", "w"]].set_axis(["Unnamed: 0", " a", "a"], axis=1)
+    assert_same(LinearRegression().fit(X, table.y), linear_model.LinearRegression().fit(X, table.y))
+
+
+def test_in_a_grid_search(table):
+    grid = {"polynomialfeatures__degree": [1, 2], "linearregression__fit_intercept": [True, False]}
+    ours, theirs = (
+        GridSearchCV(make_pipeline(PolynomialFeatures(), kind()), grid, cv=3).fit(table[["x", "z"]], table.y)
+        for kind in (LinearRegression, linear_model.LinearRegression)
+    )
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
