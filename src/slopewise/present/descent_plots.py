@@ -109,7 +109,7 @@ def _path(axes: Axes, xs: Vector, ys: Vector, ink: str) -> None:
     axes.plot(xs[0], ys[0], "o", color=INK, markerfacecolor="white", markersize=7, label="start")
     axes.plot(xs[-1], ys[-1], "*", color=INK, markersize=10, label="end")
     axes.legend(
-        frameon=False, fontsize=9, handletextpad=0.1, loc="best" if len(xs) < 2000 else "upper center"
+        edgecolor="none", fontsize=9, handletextpad=0.1, loc="best" if len(xs) < 2000 else "upper center"
     )
 
 
