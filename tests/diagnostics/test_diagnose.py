@@ -116,7 +116,8 @@ def planted(fault, rows=1000):
 )
 def test_a_planted_fault_fires_its_own_check(fault, words):
     found = diagnose("y ~ x + z", planted(fault))
-    assert found.problems == (fault,)
+    # An outlier is itself a heavy tail.
+    assert found.problems == (("non_normality", fault) if fault == "influence" else (fault,))
     assert words in f"{found[fault].verdict} {found[fault].advice}"
 
 

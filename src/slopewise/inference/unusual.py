@@ -39,5 +39,6 @@ def unusual(fit: Fit, standard: Floats, leverage: Floats) -> Unusual:
     cooks = cooks_distance(fit, standard, leverage)
     outlying = abs(standard) > outlier_limit(fit)
     weighty = (cooks * fit.solution.rank >= 1) | (standard * standard >= _LARGE_SHARE * fit.df_resid)
-    influential = (cooks >= LARGE_COOKS) | (leverage >= leverage_limit(fit)) | (outlying & weighty)
+    large = LARGE_COOKS + 10 / max(1, fit.df_resid)  # Among a dozen sound rows, one often passes 1.
+    influential = (cooks >= large) | (leverage >= leverage_limit(fit)) | (outlying & weighty)
     return Unusual(influential, (outlying | (cooks >= NOTABLE_COOKS)) & ~influential)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from slopewise.design.calls import polynomial
-from slopewise.errors import counted, listed
+from slopewise.errors import counted, listed, quoted
 from slopewise.inference.checks import LARGE_VIF, NOTABLE_VIF, Finding, Status
 from slopewise.inference.curves import Bend
 from slopewise.inference.fit import Fit
@@ -54,13 +54,13 @@ def worded(fit: Fit, found: dict[str, Finding], rows: Sequence[UnusualRow]) -> t
     faults = {name for name, finding in found.items() if finding.status is Status.PROBLEM}
     wording: dict[str, tuple[str, str, Callable[[Finding], Words]]] = {
         "nonlinearity": ("Non-linearity", "RESET F", lambda f: _curve(fit, f)),
-        "unequal_variance": ("Unequal variance", "Breusch-Pagan", lambda f: _variance(fit, f)),
+        "unequal_variance": ("Unequal variance", "Breusch-Pagan", lambda f: _variance(fit, f, faults)),
         "non_normality": ("Non-normal residuals", "Jarque-Bera", lambda f: _shape(fit, f, faults)),
         "autocorrelation": ("Autocorrelation", "Durbin-Watson", lambda f: _runs(f, faults)),
         "collinearity": ("Collinearity", "main-effect VIF", _overlap),
         "influence": ("Influential rows", "largest Cook's D", lambda f: _rows(f, rows)),
     }
-    checks, is_swayed = [], found["influence"].statistic >= LARGE_COOKS
+    checks, is_swayed = [], "influence" in faults and found["influence"].statistic >= LARGE_COOKS
     for name, (title, test, words) in wording.items():
         own = found[name]
         said = (_why_untested(fit), "") if own.status is Status.UNTESTED else words(own)
@@ -121,9 +121,10 @@ def _curve(fit: Fit, found: Finding) -> Words:
     return f"The model misses a curve, which holds {gain}.", f"{advice} an interaction or a squared term."
 
 
-def _variance(fit: Fit, found: Finding) -> Words:
+def _variance(fit: Fit, found: Finding, faults: set[str]) -> Words:
     if found.status is Status.OK:
-        return "The errors are about equally spread in all rows.", ""
+        hidden = ", though the unusual rows could hide one" * ("influence" in faults)
+        return f"The errors show no change in spread between rows{hidden}.", ""
     if found.details["allowed_for"]:
         verdict = "The spread of the errors differs between rows, which the standard errors allow for."
         return verdict, "Prediction intervals still assume one spread; weights would correct them."
@@ -158,7 +159,7 @@ def _shape(fit: Fit, found: Finding, faults: set[str]) -> Words:
 
 def _runs(found: Finding, faults: set[str]) -> Words:
     if found.status is Status.OK:
-        return "The errors of neighbouring rows are unrelated.", ""
+        return "The errors show no link between neighbouring rows.", ""
     verdict = f"The errors of neighbouring rows are correlated (about {found.size:.2g})"
     if found.details["allowed_for"]:
         return f"{verdict}, which the clustered errors allow for within each cluster.", ""
@@ -179,7 +180,7 @@ def _overlap(found: Finding) -> Words:
     vifs, aliased = found.details["vif"], found.details["aliased"]
     if aliased:
         verdict = (
-            f"The other columns determine {listed(aliased)} exactly, so the effects cannot be told apart."
+            f"Other columns determine {listed(map(quoted, aliased))}, so their effects cannot be separated."
         )
         return verdict, "Drop or merge the aliased terms; the summary shows each relation."
     if found.status is Status.OK:
@@ -208,7 +209,7 @@ def _rows(found: Finding, rows: Sequence[UnusualRow]) -> Words:
     subject = f"Rows {listed(shown)}" if count > 1 else f"Row {shown[0]}"
     s = "s" * (count == 1)
     if not is_problem:
-        return f"{subject} stand{s} out, without changing the fit much.", ""
+        return f"{subject} stand{s} out, though not enough to be a problem.", ""
     them = "it" if count == 1 else "them"
     alone = any(math.isnan(each.cooks_distance) for each in rows)
     verdict = f"{subject} sway{s} the fit{'; a row of leverage 1 decides an estimate alone' * alone}."

@@ -12,8 +12,7 @@ from slopewise.inference.effects import Curve, Effect
 from slopewise.inference.fit import Fit
 from slopewise.present.equations import compact
 from slopewise.present.figures import BLUE, GREY, INK, colour, label
-from slopewise.present.fit_plots import dots, remark, titled
-from slopewise.sources.base import Kind
+from slopewise.present.fit_plots import dots, is_date, remark, titled
 
 # Series differ in shape as well as in colour.
 _MARKERS, _DASHES = "os^Dv<", ("-", "--", "-.", ":", (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)))
@@ -40,8 +39,7 @@ def draw_effect(fit: Fit, effect: Effect, level: float, rows: int, axes: Axes) -
         dots(axes, effect.along[others], effect.partial[others], len(others), color=GREY, zorder=1)
         if is_alone and effect.is_whole and fit.sigma > 0:
             _draw_prediction_band(axes, effect, fit.design.weights is not None)
-        is_date = any(column.name == first and column.kind is Kind.DATE for column in fit.design.columns)
-        if is_date and _CALENDAR[0] < effect.grid[0] <= effect.grid[-1] < _CALENDAR[1]:
+        if is_date(fit, first) and _CALENDAR[0] < effect.grid[0] <= effect.grid[-1] < _CALENDAR[1]:
             _show_dates(axes)
         elif not (effect.along % 1).any():
             axes.locator_params(axis="x", integer=True)

@@ -19,7 +19,7 @@ from slopewise.inference.survey import BIN_EDGES, Survey
 from slopewise.inference.unusual import LARGE_COOKS, NOTABLE_COOKS, unusual
 from slopewise.present.equations import compact
 from slopewise.present.figures import BLUE, GREY, INK, RED, label
-from slopewise.sources.base import Floats
+from slopewise.sources.base import Floats, Kind
 
 _NUMBERED_ROWS, _FEWEST_TO_SMOOTH = 5, 20
 _EXACT = "The fit is exact,\nso there are no residuals to plot."
@@ -132,7 +132,7 @@ class ResidualPlots:
         leverage, standard = self._sample.leverage, self._sample.standard
         axes.axhline(0, **_REFERENCE)
         self._rows(axes, leverage, np.where(leverage < FULL_LEVERAGE, standard, 0.0))
-        right, (low, high) = 1.06 * leverage.max(), axes.get_ylim()
+        right, (low, high) = 1.06 * leverage.max() or 1.0, axes.get_ylim()
         axes.set(xlim=(0, right), ylim=(low, high))
         grid = np.linspace(right / 500, min(right, 1.0), 200)
         for distance, dashes in ((NOTABLE_COOKS, ":"), (LARGE_COOKS, "--")):
@@ -193,7 +193,14 @@ def coefficients(fit: Fit, shown: list[int], level: float, axes: Axes) -> None:
         axes.plot(
             estimate, place, "o", color=BLUE, markerfacecolor=BLUE if lower * np.sign(upper) > 0 else "white"
         )
-        names.append(label(table["term"][index], 52) + ("" if step == 1 else f" (per {compact(step, 1)})"))
+        names.append(
+            label(table["term"][index], 52)
+            + (
+                ""
+                if step == 1
+                else f" (per {compact(step, 1)}{' days' * is_date(fit, table['term'][index])})"
+            )
+        )
     # Each name stands above its line, where a long one costs the plot no width.
     lift = ScaledTranslation(0, 3 / 72, axes.figure.dpi_scale_trans)
     axes.tick_params(axis="y", length=0, pad=-4)
@@ -204,6 +211,10 @@ def coefficients(fit: Fit, shown: list[int], level: float, axes: Axes) -> None:
     slopes = fit.solution.rank - fit.design.intercept
     some = f"clearest {len(shown)} of {slopes:,}; " if len(shown) < slopes else ""
     remark(axes, f"{some}{100 * level:g}% intervals")
+
+
+def is_date(fit: Fit, name: str) -> bool:
+    return any(column.name == name and column.kind is Kind.DATE for column in fit.design.columns)
 
 
 def round_step(fit: Fit, index: int) -> float:

@@ -15,9 +15,8 @@ from slopewise.inference.fit import Fit
 from slopewise.present.diagnosis_text import Check, headline
 from slopewise.present.document import number
 from slopewise.present.equations import compact
-from slopewise.present.fit_plots import round_step
+from slopewise.present.fit_plots import is_date, round_step
 from slopewise.present.summary import share
-from slopewise.sources.base import Kind
 from slopewise.syntax.tree import Name
 
 _MOST_EFFECTS = 3
@@ -61,7 +60,6 @@ def _effects(fit: Fit, level: float) -> list[str]:
     """The clearest estimates that can be read alone: of a plain column that no other term involves."""
     design, table = fit.design, fit.coefficients(level)
     uses = Counter(name for term in design.formula.terms for name in names_in(*term))
-    kinds = {column.name: column.kind for column in design.columns}
     held = ", other things being equal" if len(design.terms) > 1 else ""
     sentences, said = list[str](), set[int]()
     for index in np.argsort(-np.nan_to_num(np.abs(fit.t)), kind="stable").tolist():
@@ -76,7 +74,7 @@ def _effects(fit: Fit, level: float) -> list[str]:
             levels = fit.layout.levels[part.factor]
             subject = f"Where {names[0]} is {levels[column.cell[0][1]]} rather than {levels[0]}"
         elif design.formula.terms[column.term] == (Name(names[0]),) and not column.cell:
-            unit = "day" if kinds[names[0]] is Kind.DATE else "unit"
+            unit = "day" if is_date(fit, names[0]) else "unit"
             subject = f"For each extra {unit if step == 1 else f'{compact(step, 1)} {unit}s'} of {names[0]}"
         else:
             continue

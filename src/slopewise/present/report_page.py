@@ -23,6 +23,7 @@ from slopewise.present import panels, summary
 from slopewise.present.diagnosis_text import Check
 from slopewise.present.document import Bullets, Document, Paragraph, as_html, number, p_value
 from slopewise.present.figures import new_figure
+from slopewise.present.fonts import cover_scripts
 from slopewise.present.report_findings import Opening
 
 _DPI = 160
@@ -117,6 +118,7 @@ def _plot(panel: panels.Panel) -> _Plot:
     figure, (axes,) = new_figure(panel=(_PANEL[0], _PANEL[1] * panel.height))
     figure.set_dpi(_DPI)
     panel.draw(axes)
+    cover_scripts(figure)
     canvas: Any = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
