@@ -10,6 +10,7 @@ from typing import Any
 
 from slopewise.errors import SlopewiseError, printable, quoted
 from slopewise.sources.parallel import cpu_count
+from slopewise.sources.progress import tracking
 
 PATIENCE = 5  # Seconds for a scheduler to answer, and then for it to have a worker.
 
@@ -19,6 +20,7 @@ class Scheduler:
 
     def __init__(self, get: Callable[..., Any]) -> None:
         self._get = get
+        self.shares_memory = getattr(get, "__module__", "") in ("dask.threaded", "dask.local")
 
     def threads(self) -> int:
         client: Any = getattr(self._get, "__self__", None)
@@ -27,9 +29,26 @@ class Scheduler:
         with _failures():
             return max(1, int(sum(client.nthreads().values())))
 
-    def get(self, graph: dict[Any, Any], keys: list[Any]) -> Any:
+    def compute(self, graph: dict[Any, Any], key: Any, steps: list[Any]) -> Any:
+        """The value of a key. The steps are the tasks on the way that take the time."""
         with _failures():
-            return self._get(graph, keys)
+            return self._get(graph, [key])[0]
+
+
+class WatchedCluster(Scheduler):
+    """A client's cluster, whose steps move the progress bar."""
+
+    def compute(self, graph: dict[Any, Any], key: Any, steps: list[Any]) -> Any:
+        from distributed import as_completed
+
+        if len(steps) == 1:
+            return super().compute(graph, key, steps)
+        with _failures(), tracking("Reading", len(steps)) as advance:
+            whole, *parts = self._get(graph, [key, *steps], sync=False)
+            for part in as_completed(parts, loop=whole.client.loop):
+                part.release()  # Its result can go once it has been merged.
+                advance(1)
+            return whole.result()
 
 
 @contextmanager

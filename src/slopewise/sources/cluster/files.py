@@ -14,7 +14,7 @@ import polars as pl
 
 from slopewise.errors import SlopewiseError
 from slopewise.sources.base import Column, Request
-from slopewise.sources.cluster.connection import Scheduler, connected
+from slopewise.sources.cluster.connection import Scheduler, WatchedCluster, connected
 from slopewise.sources.cluster.file_tasks import (
     Description,
     FilePartition,
@@ -55,7 +55,7 @@ class ClusterFiles(PartitionedSource):
         )
 
     def _gathered(self, task: Callable[..., Outcome[list[T]]], arguments: list[Any]) -> list[T]:
-        outcome = run_tree(self._scheduler.get, task, arguments, operator.add, {})
+        outcome = run_tree(self._scheduler, task, arguments, operator.add, {})
         if outcome.problem:
             raise outcome.problem
         return outcome.value or []
@@ -142,6 +142,6 @@ def files_source(data: Files, names: Sequence[str]) -> ClusterFiles:
     with ExitStack() as on_failure:
         held = on_failure.enter_context(ExitStack())
         client = held.enter_context(connected(data.scheduler))
-        source = ClusterFiles(Scheduler(client.get), patterns, Reading(tuple(names), data.hints), held)
+        source = ClusterFiles(WatchedCluster(client.get), patterns, Reading(tuple(names), data.hints), held)
         on_failure.pop_all()
     return source

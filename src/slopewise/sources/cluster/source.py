@@ -80,7 +80,7 @@ class PartitionedSource(Source):
             starts = partitions.starts()
             arguments = [(starts[index], *partitions.arguments[index]) for index in some]
             leaf = partial(visit, opener, work)
-            outcome = run_tree(self._scheduler.get, leaf, arguments, merge, partitions.inputs)
+            outcome = run_tree(self._scheduler, leaf, arguments, merge, partitions.inputs)
             partitions.learn(some, outcome.lengths)
             if isinstance(outcome.problem, SlopewiseError):
                 raise outcome.problem
@@ -98,7 +98,9 @@ class PartitionedSource(Source):
     ) -> T:
         work = partial(reduce_partition, request, function, merge)
         partitions = self._partitions(request)
-        passed: Passed[T] = self._run(partitions, which, self._opener(request), work, partial(merge_passed, merge))
+        passed: Passed[T] = self._run(
+            partitions, which, self._opener(request), work, partial(merge_passed, merge)
+        )
         self._look_alikes.add(request.labels, passed.labels())
         self._notes.update(zip(which, passed.notes, strict=True))
         if which.stop == len(partitions):

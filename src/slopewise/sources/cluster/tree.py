@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from slopewise.errors import SlopewiseError
+from slopewise.sources.cluster.connection import Scheduler
 
 T = TypeVar("T")
 
@@ -57,8 +58,18 @@ def packed(job: object) -> bytes:
     return bytes(cloudpickle.dumps(job))
 
 
+@dataclass(frozen=True, slots=True)
+class _Job:
+    leaf: Callable[..., Outcome[Any]]
+    merge: Callable[[Any, Any], Any]
+
+
+def _unpacked(job: _Job | bytes) -> _Job:
+    return pickle.loads(job) if isinstance(job, bytes) else job
+
+
 def run_tree(
-    get: Callable[..., Any],
+    scheduler: Scheduler,
     leaf: Callable[..., Outcome[T]],
     arguments: Sequence[Sequence[Any]],
     merge: Callable[[T, T], T],
@@ -72,9 +83,12 @@ def run_tree(
     from dask.optimization import cull
     from dask.task_spec import DataNode, Task, TaskRef
 
-    token, job, graph = uuid.uuid4().hex, packed((leaf, merge)), dict(inputs)
+    token, graph = uuid.uuid4().hex, dict(inputs)
+    job: _Job | bytes = _Job(leaf, merge) if scheduler.shares_memory else packed(_Job(leaf, merge))
     shared: Any = job
-    if len(job) > 2**14:  # Then it goes to each worker once, and not with each task.
+    if (
+        isinstance(job, bytes) and len(job) > 2**14
+    ):  # Then it goes to each worker once, and not with each task.
         shared = TaskRef(f"slopewise-job-{token}")
         graph[shared.key] = DataNode(shared.key, job)
 
@@ -83,17 +97,17 @@ def run_tree(
         graph.update({key: Task(key, function, shared, *own) for key, own in zip(keys, lists, strict=True)})
         return keys
 
-    keys = add("read", _run_leaf, arguments)
+    keys = leaves = add("read", _run_leaf, arguments)
     while len(keys) > 1:
         groups = [list(map(TaskRef, keys[at : at + FAN_IN])) for at in range(0, len(keys), FAN_IN)]
         keys = add("merge", _run_merge, groups)
-    outcome: Outcome[T] = get(cull(graph, keys)[0], keys)[0]
+    outcome: Outcome[T] = scheduler.compute(cull(graph, keys)[0], keys[0], leaves)
     return outcome
 
 
-def _run_leaf(job: bytes, *arguments: Any) -> Any:
-    return pickle.loads(job)[0](*arguments)
+def _run_leaf(job: _Job | bytes, *arguments: Any) -> Any:
+    return _unpacked(job).leaf(*arguments)
 
 
-def _run_merge(job: bytes, *outcomes: Outcome[Any]) -> Outcome[Any]:
-    return functools.reduce(functools.partial(merged, pickle.loads(job)[1]), outcomes)
+def _run_merge(job: _Job | bytes, *outcomes: Outcome[Any]) -> Outcome[Any]:
+    return functools.reduce(functools.partial(merged, _unpacked(job).merge), outcomes)
