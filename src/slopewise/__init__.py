@@ -26,9 +26,43 @@ _HOMES = {
     "fit_responses": "api.responses",
     "fit_rolling": "api.rolling",
 }
-__all__ = ["SlopewiseError", "SlopewiseWarning"]
+__all__ = [
+    "Model",
+    "SlopewiseError",
+    "SlopewiseWarning",
+    "compare",
+    "correlate",
+    "correlations",
+    "explain",
+    "fit",
+    "fit_groups",
+    "fit_penalized",
+    "fit_responses",
+    "fit_rolling",
+    "fit_xy",
+    "load",
+    "minimize",
+    "read",
+    "report",
+    "select",
+]
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from slopewise.api.correlate import correlate, correlations
+    from slopewise.api.explain import explain
+    from slopewise.api.fit import fit, fit_xy
+    from slopewise.api.groups import fit_groups
+    from slopewise.api.hypotheses import compare
+    from slopewise.api.load import load
+    from slopewise.api.minimize import minimize
+    from slopewise.api.model import Model
+    from slopewise.api.penalized import fit_penalized
+    from slopewise.api.read import read
+    from slopewise.api.report import report
+    from slopewise.api.responses import fit_responses
+    from slopewise.api.rolling import fit_rolling
+    from slopewise.api.select import select
+else:
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

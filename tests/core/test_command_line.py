@@ -101,3 +101,4 @@ def test_the_summary_fits_80_columns_and_keeps_text_as_text():
 def test_equation():
     model = sw.fit("y ~ x + g", {"x": [0, 1, 2, 0], "g": list("aaab"), "y": [3, 0.5, -2, 4]})
     assert model.equation() == "y = 3 - 2.5 * x + g[T.b]"
+    assert sw.fit("y ~ 0 + x", {"x": [1, 2], "y": [-3, -6]}).equation() == "y = -3 * x"

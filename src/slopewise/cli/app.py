@@ -7,7 +7,6 @@ import signal
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -49,9 +48,8 @@ def build_app() -> typer.Typer:
     )
     app.callback(epilog=EXAMPLES)(_root)
     for name in COMMANDS:
-        if find_spec(f"slopewise.cli.{name}"):
-            module = import_module(f"slopewise.cli.{name}")
-            app.command(name, epilog=module.EXAMPLES, cls=getattr(module, "Command", None))(module.command)
+        module = import_module(f"slopewise.cli.{name}")
+        app.command(name, epilog=module.EXAMPLES, cls=getattr(module, "Command", None))(module.command)
     return app
 
 

@@ -41,6 +41,7 @@ def command(
     by: Annotated[list[str] | None, _option("COLUMN", "Fit each group apart. May be repeated.")] = None,
     window: Annotated[str | None, _option("SIZE", "Fit moving windows: 250, 30d or expanding.")] = None,
     order: Annotated[str | None, _option("COLUMN", "What orders the rows, for --window.")] = None,
+    min_rows: Annotated[int | None, _option("N", "The fewest complete rows that a window needs.")] = None,
     penalty: Annotated[str | None, _option("KIND", "ridge, lasso or elastic-net.")] = None,
     alpha: Annotated[float | None, _option("X", "The penalty's strength; else cross-validated.")] = None,
     l1_ratio: Annotated[float | None, _option("X", "Elastic net's share of lasso; else 0.5.")] = None,

@@ -9,7 +9,7 @@ from slopewise.api.output import replacing
 from slopewise.api.pictures import picture_format, save_figure
 from slopewise.cli.printing import print_json
 from slopewise.design.binding import needed_names
-from slopewise.design.formula import responses_of
+from slopewise.design.responses import has_several_responses, names_for_responses
 from slopewise.errors import SlopewiseError, choose
 from slopewise.inference import hypotheses
 from slopewise.inference.distributions import check_level
@@ -36,18 +36,14 @@ def _penalized(formula: str, source: Source, penalty: str, **options: Any) -> An
     return sw.fit_penalized(formula, source, **{"l1_ratio": _L1_RATIOS[penalty]} | options)
 
 
-def _rolling(formula: str, source: Source, window: str, **options: Any) -> Any:
-    return sw.fit_rolling(formula, source, int(window) if window.isdecimal() else window, **options)
-
-
 def _kind(formula: str, options: Options) -> _Kind:
     if "penalty" in options:
         return _Kind("--penalty", _penalized, "penalty alpha l1_ratio folds rule seed", "plot save")
     if "window" in options:
-        return _Kind("--window", _rolling, "window order", "")
+        return _Kind("--window", sw.fit_rolling, "window order min_rows", "")
     if "by" in options:
         return _Kind("--by", sw.fit_groups, "by", "save")
-    if len(responses_of(formula)) > 1:
+    if has_several_responses(formula):
         return _Kind("several responses", sw.fit_responses, "", "save")
     return _Kind("", sw.fit, "cov cluster solver rate seed", "anova test diagnose plot save")
 
@@ -55,7 +51,7 @@ def _kind(formula: str, options: Options) -> _Kind:
 def _check(kind: _Kind, options: Options) -> None:
     allowed = f"weights output as_json {kind.keywords} {kind.extras}".split()
     if stray := next((name for name in options if name not in allowed), None):
-        needs = "--window" if stray == "order" else "--penalty"
+        needs = "--window" if stray in ("order", "min_rows") else "--penalty"
         problem = f"does not go with {kind.name}. Leave it out" if kind.name else f"needs {needs}"
         raise SlopewiseError(f"--{stray.replace('_', '-')} {problem}.")
     if "plot" in options:
@@ -67,8 +63,9 @@ def run(formula: str, data: Any, level: float, options: Options) -> None:
     check_level(level)
     _check(kind, options)
     keywords = {name: options[name] for name in f"weights {kind.keywords}".split() if name in options}
-    columns = {name: options.get(name) for name in ("weights", "cluster", "order")}
-    with open_source(data, (*needed_names(formula, **columns), *options.get("by", ()))) as source:
+    named = names_for_responses if has_several_responses(formula) else needed_names
+    others = [options[name] for name in ("cluster", "order") if name in options] + options.get("by", [])
+    with open_source(data, (*named(formula, weights=options.get("weights")), *others)) as source:
         model = kind.function(formula, source, **keywords)
         is_plain = isinstance(model, sw.Model)
         if not is_plain and not kind.name:

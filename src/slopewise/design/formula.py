@@ -61,24 +61,19 @@ def _sides(text: str) -> Sides:
     return Sides(left, right, names_in(left, right), names_in(left), has_dot)
 
 
-def responses_of(text: str) -> list[Node]:
-    """The responses of a formula, which has several if it starts like `y1 + y2 ~`."""
-    match sides(text).left:
-        case Chain(first, rest) if all(
-            sign == "+" and names_in(part) for sign, part in [("+", first), *rest]
-        ):
-            return [first, *(part for _, part in rest)]
-        case only:
-            return [only]
+def is_a_list(left: Node) -> bool:
+    """Whether a left side is several responses, as in `y1 + y2 ~`."""
+    parts = [("+", left.first), *left.rest] if isinstance(left, Chain) else []
+    return bool(parts) and all(sign == "+" and names_in(part) for sign, part in parts)
 
 
 @lru_cache(maxsize=128)
 def expand(text: str, dot: tuple[str, ...]) -> Formula:
     """The formula's terms, with '.' standing for the columns named in `dot`."""
     parsed = sides(text)
-    if len(responses := responses_of(text)) > 1:
+    if is_a_list(parsed.left):
         problem = "This has several responses. Fit them with fit_responses, or put their sum in I()."
-        raise refusal(text, responses[1].position, problem)
+        raise refusal(text, parsed.left.position, problem)
     algebra = _Algebra(text, dot)
     found = sorted(algebra.sum([("+", parsed.right)], positive=True), key=len)
     variables = list(algebra.variables)

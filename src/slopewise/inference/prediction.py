@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, reader
 from slopewise.errors import counted, listed, quoted
-from slopewise.inference.fit import _NEGLIGIBLE as NEGLIGIBLE
-from slopewise.inference.fit import Fit
+from slopewise.inference.fit import NEGLIGIBLE, Fit
 from slopewise.moments.moments import Moments
 from slopewise.moments.projection import project
 from slopewise.moments.rows import MISSING, UNSEEN, Forms, level_codes, response_units

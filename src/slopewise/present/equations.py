@@ -16,6 +16,7 @@ def linear_sum(constant: float, terms: Iterable[tuple[str, float]], digits: int 
     text = compact(constant, digits) if constant else ""
     for name, weight in terms:
         size = compact(abs(weight), digits)
-        sign = (" - " if weight < 0 else " + ") if text else "-" * (weight < 0)
+        first, later = ("-", " - ") if weight < 0 else ("", " + ")
+        sign = later if text else first
         text += sign + (name if size == "1" else f"{size} * {name}")
     return text or "0"
