@@ -122,7 +122,7 @@ def test_blocks_are_views_in_row_order():
     for data in (X, pd.DataFrame(X, copy=False)):
         source = array_source(data)
         blocks = list(source.map(Request(source.names), lambda block: block))
-        assert len(blocks) >= 4
+        assert len(blocks) > 1
         assert source.column("x1").single
         assert all(np.shares_memory(block.numbers[2], X) for block in blocks)
         assert [block.numbers[0][0] for block in blocks] == [3 * block.start for block in blocks]
@@ -176,3 +176,11 @@ def test_a_dict_loads_no_table_library():
         open_source({"x": [1, 2], "g": ["a", "b1"]}).sample(Request(("x",), ("g",)), 9)
         print(*{"polars", "pandas", "pyarrow"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
+
+
+def test_blocks_share_the_levels_of_a_column_that_has_many():
+    ids = np.arange(2_500_000) % 1009
+    source = open_source(pl.DataFrame({"g": pl.Series([f" g{n}" for n in range(1009)]).gather(ids)}))
+    first, *_, last = source.map(Request(labels=("g",)), lambda block: block.labels[0])
+    assert first.levels is last.levels
+    assert last.levels[last.codes[-1]] == f"g{ids[-1]}"

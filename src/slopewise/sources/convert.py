@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _DAY = np.timedelta64(1, "D")
+_ZERO_FRACTION = re.compile(r"[.,]00?\x00")
 _WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]00?")
 
 
@@ -163,13 +164,14 @@ def as_labels(values: Values, notation: Notation) -> Labels:
 def spelt_levels(cells: tuple[str, ...], notation: Notation) -> list[str | None]:
     """Each cell as the level that every source would give it, or None where it is missing."""
     kind, marks = notation.kind, notation.conventions.marks(notation.kind)
-    levels = [cell.strip().replace("\r\n", "\n") for cell in cells]
-    levels = [level if level.isascii() else unicodedata.normalize("NFC", level) for level in levels]
+    levels = list(map(str.strip, cells))
+    joined = "\0".join([*levels, ""])  # One search of them all usually shows that none needs work.
+    if "\r" in joined or not unicodedata.is_normalized("NFC", joined):
+        levels = [unicodedata.normalize("NFC", level.replace("\r\n", "\n")) for level in levels]
     if kind in (Kind.TEXT, None):
-        return [
-            None if level in marks else _without_zeros(level) if level[-1] == "0" else level
-            for level in levels
-        ]
+        if marks.isdisjoint(levels) and not _ZERO_FRACTION.search(joined):
+            return list(levels)
+        return [None if level in marks else _without_zeros(level) for level in levels]
     spelt = [None if level.lower() in marks else level for level in levels]
     if kind is Kind.BOOLEAN:
         return [level and TRUTHS.get(level.lower(), level) for level in spelt]

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.errors import SlopewiseError, counted, quoted
 from slopewise.sources.base import Block, Column, Kind, Labels, Request, Source, Table
 from slopewise.sources.convert import as_labels
-from slopewise.sources.fields import Field, describe, numbers_of
+from slopewise.sources.fields import PROBED_ROWS, Field, describe, numbers_of
 from slopewise.sources.labels import LookAlikes
 from slopewise.sources.names import header_of
 from slopewise.sources.notation import Conventions
@@ -25,19 +26,21 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-ONE_BLOCK_CELLS = 2**19
+ONE_BLOCK_CELLS = 2**21  # Below this, starting threads costs more than it saves.
 MOST_BLOCK_ROWS = 2**19
 MOST_BLOCK_CELLS = 2**23
+_LABEL_COST = 8  # A column of labels is as much work as several of numbers.
 _CONVENTIONS = Conventions()
 
 
 def block_rows(rows: int, columns: int) -> int:
     """Rows per block. It depends on the shape alone, so that no answer depends on the threads."""
     cells = rows * max(columns, 1)
-    if cells <= ONE_BLOCK_CELLS:
+    if cells <= ONE_BLOCK_CELLS and rows <= MOST_BLOCK_ROWS:
         return max(rows, 1)
     blocks = max(-(-rows // MOST_BLOCK_ROWS), -(-cells // MOST_BLOCK_CELLS))
-    multiple = 4 if cells <= 8 * ONE_BLOCK_CELLS else 8  # Equal shares for 2, 4 or 8 threads.
+    # Equal shares for 2, 4 or 8 threads.
+    multiple = 2 if cells <= 2 * ONE_BLOCK_CELLS else 4 if cells <= 8 * ONE_BLOCK_CELLS else 8
     return -(-rows // (blocks + -blocks % multiple))
 
 
@@ -55,6 +58,7 @@ class MemorySource(Source):
         self._columns: dict[str, Column] = {}
         self._arrays: dict[str, NDArray[Any]] = {}  # Columns that are numbers as they stand.
         self._opened: dict[str, tuple[Field, Vector]] = {}
+        self._shared: dict[str, Labels] = {}
         self._look_alikes = LookAlikes()
 
     @property
@@ -94,13 +98,25 @@ class MemorySource(Source):
         field, vector = self._open(name)
         return numbers_of(vector.take(rows), field, lambda index: self.locate(range(self.rows)[rows][index]))
 
+    def _labels(self, name: str, rows: slice) -> Labels:
+        if name in self._shared:
+            return Labels(self._shared[name].codes[rows], self._shared[name].levels)
+        field, vector = self._open(name)
+        return as_labels(vector.take(rows), field.notation)
+
+    def _share_if_many_levels(self, name: str) -> None:
+        """Each block would find most of the levels again, so all blocks and passes share one search."""
+        if name not in self._shared:
+            probe = self._labels(name, slice(0, self.rows, self.rows // PROBED_ROWS + 1))
+            if 2 * len(probe.levels) > PROBED_ROWS:
+                codes, levels = self._labels(name, slice(0, self.rows))
+                self._shared[name] = Labels(codes.astype(np.int32, copy=False), levels)
+
     def _block(self, request: Request, rows: slice) -> Block:
         count, arrays = len(range(self.rows)[rows]), self._arrays
         whole = count == self.rows
         numbers = [arrays[n] if whole and n in arrays else self._numbers(n, rows) for n in request.numbers]
-        labels = [
-            as_labels(vector.take(rows), field.notation) for field, vector in map(self._open, request.labels)
-        ]
+        labels = [self._labels(name, rows) for name in request.labels]
         return Block(rows.start, count, numbers, labels, self.to_polars(rows) if request.whole_rows else None)
 
     def to_polars(self, rows: slice | None = None) -> pl.DataFrame:
@@ -128,12 +144,14 @@ class MemorySource(Source):
                 self._look_alikes.add(request.labels, block.labels)
             return function(block)
 
-        size = block_rows(self.rows, len(request.numbers) + len(request.labels))
+        size = block_rows(self.rows, len(request.numbers) + _LABEL_COST * len(request.labels))
         if size >= self.rows:
             yield run(slice(0, self.rows))
         else:
-            for name in request.numbers + request.labels:
+            for name in request.numbers:
                 self.column(name)
+            for name in request.labels:
+                self._share_if_many_levels(name)
             slices = [slice(start, min(start + size, self.rows)) for start in range(0, self.rows, size)]
             with tracking("Computing", len(slices)) as advance, closing(ordered_map(run, slices)) as results:
                 for result in results:

@@ -216,6 +216,10 @@ def from_polars(series: pl.Series, name: str) -> Vector:
             else series.slice(rows.start, rows.stop - rows.start)
         )
 
+    def floats(rows: slice) -> Values:
+        values = part(rows)  # to_numpy would fill the nulls too, but several times more slowly.
+        return (values.fill_null(np.nan) if values.has_nulls() else values).to_numpy()
+
     def exact(rows: slice) -> Values:
         values = part(rows)
         if not values.has_nulls():
@@ -223,7 +227,7 @@ def from_polars(series: pl.Series, name: str) -> Vector:
         return _masked(values.fill_null(strategy="zero").to_numpy(), values.is_null().to_numpy())
 
     if type_ is pl.Float64 or dtype.is_float():
-        return Vector(lambda rows: part(rows).to_numpy(), Kind.NUMBER, type_ is not pl.Float64)
+        return Vector(floats, Kind.NUMBER, type_ is not pl.Float64)
     if type_ is pl.String:
         return Vector(lambda rows: factorise_series(part(rows)), None)
     if type_ in (pl.Decimal, pl.Null, pl.Int128, pl.UInt128):
