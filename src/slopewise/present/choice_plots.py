@@ -27,8 +27,8 @@ def path_figure(fit: PenalizedFit) -> Figure:
         _draw_validation(panels[1], alphas, fit.validation)
     for axes in panels:
         axes.axvline(alphas[fit.chosen], color=INK, linestyle="--", linewidth=1)
+        axes.set_xlim(alphas[0] * 1.4, alphas[-1] / 1.4)
         axes.set_xscale("log")
-        axes.invert_xaxis()
         axes.set_xlabel(f"alpha (dashed: {fit.alpha:.3g})")
     return figure
 
@@ -49,8 +49,8 @@ def _draw_paths(axes: Axes, fit: PenalizedFit, alphas: Floats) -> None:
     axes.set(title="Coefficients", ylabel="standardised estimate")
 
 
-def _draw_validation(axes: Axes, places: Floats, validation: Validation) -> None:
-    mse, se, folds = validation
+def _draw_validation(axes: Axes, places: Floats, validation: Validation, shown: slice = slice(None)) -> None:
+    mse, se, folds = validation.mse[shown], validation.se[shown], validation.folds
     axes.fill_between(places, np.maximum(mse - se, mse / 10), mse + se, color=BLUE, alpha=0.18, linewidth=0)
     axes.plot(places, mse, color=BLUE)
     if 0 < 30 * mse.min() < mse.max():
@@ -62,17 +62,18 @@ def search_figure(search: Search) -> Figure:
     """The criterion by size, which terms each size holds and, with folds, how often each was chosen."""
     title = f"Best subsets: {label(search.design.formula.text, 50)}"
     figure, panels = new_figure(1, 2 if search.stability is None else 3, panel=(4.6, 4.2), title=title)
-    table, sizes = search.table, search.table["size"]
+    shown = slice(max(_MOST_TERMS, 2 * int(search.chosen.sum())) + 1)
+    sizes, members = search.table["size"][shown], search.members[shown]
     if search.validation and search.criterion == "cv":
-        _draw_validation(panels[0], sizes, search.validation)
+        _draw_validation(panels[0], sizes, search.validation, shown)
     else:
-        panels[0].plot(sizes, table[search.criterion], color=BLUE, marker="o", markersize=3)
+        panels[0].plot(sizes, search.table[search.criterion][shown], color=BLUE, marker="o", markersize=3)
         panels[0].set(title=f"{search.criterion.upper()} of the best subset", ylabel="lower is better")
 
-    order = np.lexsort([-search.members.sum(axis=0), ~search.chosen])[:_MOST_TERMS]
+    order = np.lexsort([-members.sum(axis=0), ~search.chosen])[:_MOST_TERMS]
     names = [label(search.design.terms[term].label, 24) for term in order]
-    is_chosen = (search.members == search.chosen).all(axis=1)
-    cells = (search.members * (1 + is_chosen[:, None]))[:, order].T
+    is_chosen = (members == search.chosen).all(axis=1)
+    cells = (members * (1 + is_chosen[:, None]))[:, order].T
     edges = np.append(sizes, sizes[-1] + 1) - 0.5, np.arange(len(order) + 1) - 0.5
     colours = ListedColormap(["white", BLUE, RED])
     gap = 1.0 if len(sizes) < 60 else 0.0

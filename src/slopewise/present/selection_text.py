@@ -86,11 +86,11 @@ def selection_notes(search: Search) -> list[str]:
         )
     if len(table["size"]) > _MOST_ROWS:
         notes.append(f"Sizes {table['size'][0]} to {table['size'][-1]} were searched; by_size has them all.")
-    if search.cap is not None:
-        advice = f" {_method(search)} chooses too many terms in that case: prefer cv, or the lasso."
+    if search.cap is not None and search.criterion != "cv":
         notes.append(
-            f"There are enough columns to fit these rows exactly, so subsets stop at {search.cap:,} "
-            f"coefficients, unless max_size is given.{advice * (search.criterion != 'cv')}"
+            f"There are enough columns to fit these rows exactly, which plain {_method(search)} would do. So "
+            f"each coefficient was charged 2 log(columns) more, and at most {search.cap:,} were allowed. "
+            "With max_size, the plain criterion is used."
         )
     return notes + _about_folds(search)
 

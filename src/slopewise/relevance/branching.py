@@ -69,7 +69,7 @@ def explore(tree: Tree, records: Records, rules: Rules, depth: int, allowance: f
     if depth == -2:
         depth = 0
         work += _triangularise(tree, rules, scratch, tree.factor.shape[1])
-        work += _settle(tree, records, rules, 0, tree.fixed[0])
+        work += _settle(tree, records, rules, depth, tree.fixed[0])
     while depth >= 0 and work < allowance:
         place = tree.child[depth]
         if place < tree.fixed[depth]:

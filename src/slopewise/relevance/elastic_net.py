@@ -17,8 +17,10 @@ from slopewise.sources.base import Floats
 
 _LEAST_RIDGE = 1e-12  # Keeps the system solvable when the active columns are dependent.
 _SLACK = 1e-13  # How far a slope may pass the penalty through rounding alone.
-_CHEAP_SPECTRUM = 24  # Up to this size, eigenvectors cost less than a round of Python.
-_CHEAP_CELLS = 2**11
+_CHEAP_SPECTRUM = (
+    40  # Up to this size, eigenvectors, which serve every ridge, cost no more than a few rounds.
+)
+_CHEAP_CELLS = 2**10
 _MOST_STALLS = 3
 
 
@@ -35,7 +37,8 @@ class Standardised:
         scale = self._inverse / np.sqrt(scatter.weight)
         if self.is_rows:
             columns = np.ascontiguousarray((scatter.matrix * scale).T)
-            self._matrix, self.target = columns[:-1], columns[:-1] @ columns[-1]
+            self._matrix, self._response = columns[:-1], columns[-1]
+            self.target = self._matrix @ self._response
         else:
             products = scatter.matrix * scale * scale[:, None]
             self._matrix, self.target = np.ascontiguousarray(products[:-1, :-1]), products[:-1, -1]
@@ -57,6 +60,18 @@ class Standardised:
             coef = _solve_shifted(own @ own.T, sides, ridges)
         return coef, self._matrix @ (own.T @ coef)
 
+    def ridge(self, ridges: Floats) -> Floats:
+        """The solutions with no lasso part, in which every column that varies is active."""
+        path, repeats = np.zeros((len(self.target), len(ridges))), len(ridges)
+        if self.is_rows:
+            rows = self._matrix
+            dual = _solve_shifted(rows.T @ rows, np.tile(self._response[:, None], repeats), ridges)
+            return np.asarray(rows @ dual)
+        path[self.varying] = self.solve(
+            self.varying, np.tile(self.target[self.varying, None], repeats), ridges
+        )[0]
+        return path
+
 
 def _solve_shifted(matrix: Floats, sides: Floats, ridges: Floats) -> Floats:
     if ridges[0] == ridges[-1]:
@@ -70,12 +85,10 @@ def solve_path(problem: Standardised, alphas: Floats, l1_ratio: float) -> Floats
     """Standardised coefficients, a column for each alpha. Alphas fall, and are in scikit-learn's units."""
     target = problem.target
     ridges = np.maximum(alphas * (1 - l1_ratio), _LEAST_RIDGE)
-    path = np.zeros((len(target), len(alphas)))
     if not l1_ratio:
-        active = problem.varying
-        path[active] = problem.solve(active, np.tile(target[active, None], len(alphas)), ridges)[0]
-        return path
+        return problem.ridge(ridges)
 
+    path = np.zeros((len(target), len(alphas)))
     lassos = alphas * l1_ratio / problem.response_deviation
     limits = lassos + _SLACK
     coef, signs = np.zeros(len(target)), np.zeros(len(target))
@@ -83,7 +96,7 @@ def solve_path(problem: Standardised, alphas: Floats, l1_ratio: float) -> Floats
     while done < len(alphas):
         active = signs.nonzero()[0]
         is_cheap = l1_ratio == 1 or len(active) <= _CHEAP_SPECTRUM
-        ahead = slice(done, done + (max(4, _CHEAP_CELLS // len(target) // 2) if is_cheap else 1))
+        ahead = slice(done, done + (max(4, _CHEAP_CELLS // len(target)) if is_cheap else 1))
         own_signs = signs[active, None]
         sides = target[active, None] - own_signs * lassos[ahead]
         trials, fitted = problem.solve(active, sides, ridges[ahead])

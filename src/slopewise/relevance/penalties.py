@@ -14,10 +14,9 @@ from slopewise.moments.moments import Moments
 from slopewise.moments.rows import response_units
 from slopewise.moments.scatter import Scatter, Scatters, gather_scatters
 from slopewise.relevance.elastic_net import Standardised, solve_path
-from slopewise.relevance.validation import Validation
+from slopewise.relevance.validation import Validation, across_folds
 from slopewise.sources.base import Floats, Source
-from slopewise.sources.parallel import one_blas_thread, ordered_map
-from slopewise.sources.progress import tracking
+from slopewise.sources.parallel import one_blas_thread
 
 _STEPS = 100
 _STEPS_TO_GIVEN = 25
@@ -65,7 +64,8 @@ def fit_path(
     else:
         alphas = _alphas_down_to(alpha, problem, l1_ratio)
     chosen = validation.choice(rule) if validation else len(alphas) - 1
-    combinations = problem.combinations(solve_path(problem, alphas, l1_ratio))
+    with one_blas_thread:  # Its threads cost more than they gain on so many small systems.
+        combinations = problem.combinations(solve_path(problem, alphas, l1_ratio))
     coefs, shifted = scatters.centring.estimates(combinations, whole.mean)
     total = whole.deviation[-1] ** 2 * whole.weight or np.nan
     scales = whole.deviation / (whole.deviation[-1] or 1.0)
@@ -108,14 +108,10 @@ def _validated_alphas(
     first = _first_alpha(problem, l1_ratio)
     # The ridge part is free of the response's units and the lasso part is not. Both must fade.
     start = min(first, 1 / (1 - l1_ratio)) if l1_ratio < 1 else first
-    threads = 1 if len(problem.target) < _THREADED_COLUMNS else None
+    threaded = len(problem.target) >= _THREADED_COLUMNS
     for depth in _DEPTHS:
         alphas = np.geomspace(first, start * depth, _STEPS)
-        work, results = partial(_held_out, alphas, l1_ratio, unit), []
-        with tracking("Cross-validating", folds) as advance, one_blas_thread:
-            for result in ordered_map(work, scatters.splits(), threads):
-                results.append(result)
-                advance(1)
+        results = across_folds(partial(_held_out, alphas, l1_ratio, unit), scatters.splits(), folds, threaded)
         validation = Validation.pooled(*map(np.array, zip(*results, strict=True)))
         mse = validation.mse
         if mse.argmin() < _STEPS - 1 or mse[-6] - mse[-1] <= _STILL_FALLING * mse[-1]:

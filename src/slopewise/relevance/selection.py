@@ -19,9 +19,9 @@ from slopewise.moments.solution import Solution, solve
 from slopewise.moments.sums import Sums
 from slopewise.relevance.candidates import Candidates, margins
 from slopewise.relevance.subsets import OPERATIONS_PER_SECOND, Limits, Subsets, best_subsets
-from slopewise.relevance.validation import Validation
+from slopewise.relevance.validation import Validation, across_folds
 from slopewise.sources.base import Floats
-from slopewise.sources.parallel import one_blas_thread, ordered_map
+from slopewise.sources.parallel import one_blas_thread
 from slopewise.sources.progress import tracking
 
 CRITERIA = ("bic", "aic", "cv")
@@ -48,7 +48,7 @@ class Search:
     members: Mask  # (sizes, terms)
     chosen: Mask
     proven: bool  # No subset beats the chosen one; under "cv", none of its size.
-    cap: int | None  # The most coefficients allowed, if the rows are too few for all.
+    cap: int | None  # The most coefficients that AIC or BIC may choose, if the rows are too few for all.
     validation: Validation | None = None  # By size.
     cv_mse: float = math.nan  # Of choosing as was done here.
     stability: Floats | None = None  # The share of folds that chose each term.
@@ -62,7 +62,7 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
     limits, cap = _limits(candidates, solution, wishes)
     default = _BUDGET if np.count_nonzero(~limits.kept) <= _PROVABLE_TERMS else _SHORT_BUDGET
     budget = (default if wishes.budget is None else wishes.budget) * OPERATIONS_PER_SECOND
-    with tracking("Searching subsets", budget if 0 < budget < math.inf else None) as advance:
+    with tracking("Searching subsets", budget if 0 < budget < math.inf else None) as advance, one_blas_thread:
         found = best_subsets(candidates, _for_rows(limits, wishes.criterion, rows), budget, advance)
     sizes = np.flatnonzero(~np.isnan(found.rss[:-1]))
     if not len(sizes) or (wishes.criterion != "cv" and np.isnan(found.rss[-1])):
@@ -75,9 +75,8 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
     if parts:
         # A fold should be searched as thoroughly as the whole was, where that can be afforded.
         share = max(budget / len(parts) / 2, min(budget / 2, 4 * found.work) * found.proven.all())
-        trials = _in_folds(
-            moments, parts, partial(_trial, candidates.needs, limits, wishes.criterion, share), found
-        )
+        work = partial(_trial, candidates.needs, limits, wishes.criterion, share)
+        trials = across_folds(work, splits(moments, parts), len(parts), found.work > _WORTH_THREADS)
         weights, squares = np.array([t.weight for t in trials]), np.array([t.squares for t in trials])
         by_size = Validation.pooled(squares[:, sizes], weights)
         if wishes.criterion == "cv":
@@ -118,9 +117,11 @@ def _limits(candidates: Candidates, solution: Solution, wishes: Wishes) -> tuple
         return Limits(kept, min(most, wishes.max_size), len(candidates.owners)), None
     if solution.rank < rows:
         return Limits(kept, most, len(candidates.owners)), None
-    # Enough terms would fit these rows exactly, whatever the response.
-    cap = max(rows // 2, int(candidates.widths[kept].sum()))
-    return Limits(kept, min(most, max(cap, least)), cap), cap
+    # Enough terms would fit these rows exactly, and AIC and BIC would take them. So subsets stay small (Fan
+    # and Lv, 2008), and each coefficient pays for having been the best of many (Chen and Chen, 2008).
+    cap = max(int(rows / math.log(rows + 2)), int(candidates.widths[kept].sum()))
+    surcharge = 2 * math.log(max(1, len(candidates.owners)))
+    return Limits(kept, min(most, max(rows // 2, least)), cap, surcharge), cap
 
 
 def _for_rows(limits: Limits, criterion: str, rows: int) -> Limits:
@@ -153,15 +154,6 @@ class _Trial(NamedTuple):
     found: Subsets
     squares: Floats  # Each subset's squared errors on the fold that was held out.
     weight: float
-
-
-def _in_folds(moments: Moments, parts: Sequence[Sums], work: partial[_Trial], whole: Subsets) -> list[_Trial]:
-    trials = []
-    with tracking("Cross-validating", len(parts)) as advance, one_blas_thread:
-        for trial in ordered_map(work, splits(moments, parts), None if whole.work > _WORTH_THREADS else 1):
-            trials.append(trial)
-            advance(1)
-    return trials
 
 
 def _trial(

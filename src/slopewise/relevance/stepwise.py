@@ -77,7 +77,7 @@ class Stepper:
 
         _, pivots, rank, _ = dpstrf(self.matrix[np.ix_(columns, columns)], tol=_ALIASED)
         self._work += _CALL + len(columns) ** 3 / 30
-        return columns.take(pivots[: rank * (self.matrix[columns, columns].max() > _ALIASED)] - 1)
+        return np.asarray(columns[pivots[: rank * (self.matrix[columns, columns].max() > _ALIASED)] - 1])
 
     def _sweep(self, columns: Indices, sign: float) -> None:
         """Takes columns into the regression (+1) or out of it (-1). The matrix stays symmetric."""

@@ -23,6 +23,8 @@ from slopewise.sources.progress import Advance
 OPERATIONS_PER_SECOND = 1.25e9
 _BEFORE_STEPS = 3e7  # A search that ends this soon needs no head start from forward steps.
 _LEAST_STEPS = 1e9  # Forward steps may always do this much, so that any budget gives a useful answer.
+_FOR_SMALL_SIZES = 0.2  # The share of the budget that is held back for them.
+_DONE, _UNSTARTED = -1, -2
 _SLICE = 5e7
 _INTERPRETED_SLICE, _MOST_INTERPRETED = 2e4, 6e5
 _MOST_TREE_CELLS = 2**27
@@ -32,6 +34,7 @@ class Limits(NamedTuple):
     kept: Mask
     most_terms: int
     most_rank: int  # For the criterion's choice, not counting the intercept.
+    surcharge: float = 0.0  # Added to the criterion's own penalty.
     penalty: float | None = None  # The criterion's, for each coefficient.
 
 
@@ -58,12 +61,12 @@ class _Engine:
         """Where it stops depends on the allowance alone, whichever way it runs."""
         work = 0.0
         is_small = tree.factor.shape[2] <= 24
-        while is_small and self.interpreted < _MOST_INTERPRETED and depth != -1 and work < allowance:
+        while is_small and self.interpreted < _MOST_INTERPRETED and depth != _DONE and work < allowance:
             depth, step = branching.explore(
                 tree, records, rules, depth, min(allowance - work, _INTERPRETED_SLICE)
             )
             work, self.interpreted = work + step, self.interpreted + step
-        if depth != -1 and work < allowance:
+        if depth != _DONE and work < allowance:
             self.interpreted = math.inf
             with self._loading:
                 compiled = _compiled()
@@ -87,40 +90,72 @@ _explore = _Engine()
 
 
 def best_subsets(candidates: Candidates, limits: Limits, budget: float, advance: Advance) -> Subsets:
-    """Searches for at most about `budget` operations, reporting them to `advance`."""
+    """Searches for about `budget` operations at most, reporting them to `advance`."""
     terms, columns = len(candidates.widths), len(candidates.owners)
-    records = _no_records(candidates, limits)
-    rules = Rules(
-        candidates.widths,
-        candidates.needs,
-        bool(candidates.needs.any()),
-        not candidates.widths.all() or bool(candidates.needs.any() and candidates.has_aliases),
-        candidates.tolerance,
-        candidates.floor,
-        limits.most_terms,
-    )
-    fits = (terms + 2) * (len(candidates.scaled) + 1) * (columns + 1) <= _MOST_TREE_CELLS
-    tree, depth, work = None, -2, 0.0
+    run = _Run(candidates, limits, advance)
+    walk, lateness = None, np.arange(terms)
     if columns <= MOST_SORTED_COLUMNS and budget:
-        tree = _planted(candidates, limits.kept, np.arange(terms))
-        depth, work = _explore(tree, records, rules, depth, min(budget, _BEFORE_STEPS))
-    if depth != -1:
-        stepper, lateness = Stepper(candidates, limits.kept), np.zeros(terms)
-        for step in stepper.steps():
-            _enter(records, step, candidates.floor)
-            lateness += ~step.members
-            work += step.work
-            advance(step.work)
-            stepper.may_swap = work < max(budget, _LEAST_STEPS) / 2
-            if step.members.sum() >= limits.most_terms or work > max(budget, _LEAST_STEPS):
+        walk = run.walk(run.planted(lateness, limits.most_terms), min(budget, _BEFORE_STEPS))
+    if walk is None or walk.depth != _DONE:
+        lateness = run.step_forward(max(budget, _LEAST_STEPS))
+    if (terms + 2) * (len(candidates.scaled) + 1) * (columns + 1) <= _MOST_TREE_CELLS and budget:
+        walk = run.walk(walk or run.planted(lateness, limits.most_terms), (1 - _FOR_SMALL_SIZES) * budget)
+    proven = _proven(walk, run.records) if walk else np.zeros(terms + 2, dtype=bool)
+    proven[[limits.kept.sum(), terms]] = True  # Each of these sizes has one subset.
+    until = run.work + _FOR_SMALL_SIZES * budget
+    # The tree reaches the smallest subsets last, yet they are quick to settle on their own.
+    for size in range(limits.most_terms + 1) if walk else ():
+        if not proven[size]:
+            if run.work >= until or run.walk(run.planted(lateness, size), until).depth != _DONE:
                 break
-        if tree is None and fits and work < budget:
-            tree = _planted(candidates, limits.kept, lateness)
-    while tree is not None and depth != -1 and work < budget:
-        depth, step_work = _explore(tree, records, rules, depth, min(budget - work, _SLICE))
-        work += step_work
-        advance(step_work)
-    return Subsets(records.members, records.rss, records.rank, _proven(tree, records, rules, depth), work)
+            proven[size] = True
+    return Subsets(run.records.members, run.records.rss, run.records.rank, proven, run.work)
+
+
+class _Walk(NamedTuple):
+    tree: Tree
+    rules: Rules
+    depth: int
+
+
+class _Run:
+    """The records of one search, and the work spent on them."""
+
+    def __init__(self, candidates: Candidates, limits: Limits, advance: Advance) -> None:
+        self.candidates, self.limits, self._advance = candidates, limits, advance
+        self.records, self.work = _no_records(candidates, limits), 0.0
+
+    def _spend(self, work: float) -> None:
+        self.work += work
+        self._advance(work)
+
+    def planted(self, lateness: Indices, most_terms: int) -> _Walk:
+        own = self.candidates
+        is_nested = bool(own.needs.any())
+        has_idle = not own.widths.all() or (is_nested and own.has_aliases)
+        rules = Rules(own.widths, own.needs, is_nested, has_idle, own.tolerance, own.floor, most_terms)
+        self._spend(own.scaled.size * min(own.scaled.shape) / 20)
+        return _Walk(_planted(own, self.limits.kept, lateness), rules, _UNSTARTED)
+
+    def walk(self, walk: _Walk, until: float) -> _Walk:
+        tree, rules, depth = walk
+        while depth != _DONE and self.work < until:
+            depth, work = _explore(tree, self.records, rules, depth, min(until - self.work, _SLICE))
+            self._spend(work)
+        return _Walk(tree, rules, depth)
+
+    def step_forward(self, until: float) -> Indices:
+        """Returns how many of the steps each term was absent from."""
+        stepper = Stepper(self.candidates, self.limits.kept)
+        lateness = np.zeros(len(self.limits.kept), dtype=np.intp)
+        for step in stepper.steps():
+            _enter(self.records, step, self.candidates.floor)
+            lateness += ~step.members
+            self._spend(step.work)
+            stepper.may_swap = self.work < until / 2
+            if step.members.sum() >= self.limits.most_terms or self.work > until:
+                break
+        return lateness
 
 
 def _no_records(candidates: Candidates, limits: Limits) -> Records:
@@ -128,7 +163,7 @@ def _no_records(candidates: Candidates, limits: Limits) -> Records:
     sizes, ranks = np.arange(terms + 2), np.arange(len(candidates.owners) + 2)
     best = np.where((limits.kept.sum() <= sizes) & (sizes <= limits.most_terms), np.inf, 0.0)
     best[-1] = 0.0 if limits.penalty is None else np.inf
-    growth = np.exp((limits.penalty or 0.0) * np.minimum(ranks / candidates.rows, 1))
+    growth = np.exp(((limits.penalty or 0.0) + limits.surcharge) * np.minimum(ranks / candidates.rows, 1))
     growth[ranks > min(limits.most_rank, candidates.rows - candidates.intercept - 1)] = np.inf
     if not candidates.intercept:  # Then no terms make no model.
         best[0], growth[0] = 0.0, np.inf
@@ -144,7 +179,7 @@ def _enter(records: Records, step: Step, floor: float) -> None:
             records.members[place] = step.members
 
 
-def _planted(candidates: Candidates, kept: Mask, lateness: np.ndarray) -> Tree:
+def _planted(candidates: Candidates, kept: Mask, lateness: Indices) -> Tree:
     """A tree whose root has the kept terms first, and then the others by `lateness`, margins ahead."""
     terms, scaled = len(kept), candidates.scaled
     order = np.lexsort([lateness, ~kept])
@@ -167,11 +202,10 @@ def _planted(candidates: Candidates, kept: Mask, lateness: np.ndarray) -> Tree:
     return tree
 
 
-def _proven(tree: Tree | None, records: Records, rules: Rules, depth: int) -> Mask:
+def _proven(walk: _Walk, records: Records) -> Mask:
     """A record stands if no child that is still unvisited could break it."""
-    proven = np.full(len(records.best), tree is not None and depth != -2)
-    for level in range(depth + 1) if tree is not None else ():
-        assert tree is not None
+    tree, proven = walk.tree, np.full(len(records.best), walk.depth != _UNSTARTED)
+    for level in range(walk.depth + 1):
         for place in range(tree.fixed[level], tree.child[level] + 1):
             sizes, bound = slice(place + 1, tree.count[level]), tree.bound[level, place]
             proven[sizes] &= bound >= BETTER * records.best[sizes]

@@ -1,13 +1,28 @@
 """Held-out errors pooled over folds, and the choice that they make among ever larger models."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from slopewise.sources.base import Floats
+from slopewise.sources.parallel import one_blas_thread, ordered_map
+from slopewise.sources.progress import tracking
+
+A = TypeVar("A")
+T = TypeVar("T")
 
 RULES = ("min", "1se")
 _TIE = 1e-9
+
+
+def across_folds(work: Callable[[A], T], splits: Iterable[A], count: int, threaded: bool) -> list[T]:
+    results = []
+    with tracking("Cross-validating", count) as advance, one_blas_thread:
+        for result in ordered_map(work, splits, None if threaded else 1):
+            results.append(result)
+            advance(1)
+    return results
 
 
 class Validation(NamedTuple):

@@ -1,0 +1,200 @@
+import math
+from contextlib import nullcontext
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from selection.choices import correlated, every_subset, fold_masks, in_pieces, mixed, predictors
+
+import slopewise as sw
+from slopewise.relevance import subsets
+from slopewise.sources.progress import watching
+
+TERMS = [
+    "a b c d g h",
+    "a b g h a:b a:g g:h b:h",
+    "a b h a:b a:h b:h a:b:h",
+    "a b c total twin fixed g side",
+    "a b total h total:h a:h b:h",
+    "a d I(d^2) I(d^3) a:d g",
+    "a g a:g b:g c",
+]
+
+
+def check_against_every_subset(data, terms, intercept=True, weights=None, keep=(), **options):
+    formula = f"y ~ {int(intercept)} + " + " + ".join(terms)
+    found = sw.select(formula, data, weights=weights, keep=keep, **options)
+    truth, table = every_subset(data, terms, intercept, weights, keep), found.by_size
+    assert list(table["size"]) == sorted({len(subset) for subset, _, _ in truth})
+    best = [min(rss for subset, rss, _ in truth if len(subset) == size) for size in table["size"]]
+    np.testing.assert_allclose(table["rss"], best, rtol=1e-9)
+    assert found.model.bic == pytest.approx(min(bic for _, _, bic in truth), rel=1e-10)
+    assert found.proven and table["proven"].all()
+
+
+@settings(max_examples=25)
+@given(st.sampled_from(TERMS), st.integers(0, 999), st.booleans(), st.booleans(), st.booleans())
+def test_matches_every_subset_with_factors_margins_and_aliases(terms, seed, intercept, weighted, keeps):
+    terms = terms.split()
+    keep = [terms[seed % len(terms)]] * keeps
+    check_against_every_subset(mixed(seed=seed), terms, intercept, "w" if weighted else None, keep)
+
+
+@pytest.mark.parametrize("interpreted", [0.0, math.inf])
+def test_plain_and_compiled_searches_are_both_exact(monkeypatch, interpreted):
+    monkeypatch.setattr(subsets._explore, "interpreted", interpreted)
+    for seed, signal in enumerate([0, 0.3]):
+        data = pd.DataFrame(correlated(40, 11, seed, signal))
+        check_against_every_subset(data, list(data)[1:])
+
+
+def test_small_sizes_of_many_predictors_match_enumeration():
+    data = correlated(60, 26)
+    x, y = predictors(data), data["y"] - data["y"].mean()
+    x -= x.mean(axis=0)
+    gram, along = x.T @ x, x.T @ y
+    table = sw.select("y ~ .", data).by_size
+    for size in (1, 2, 3, 4, 23, 24, 25):
+        sets = np.array(list(combinations(range(26), size)))
+        slopes = np.linalg.solve(gram[sets[:, :, None], sets[:, None]], along[sets, None])[..., 0]
+        assert table["rss"][size] == pytest.approx(y @ y - (slopes * along[sets]).sum(axis=1).max(), rel=1e-9)
+
+
+@pytest.mark.parametrize("criterion", ["aic", "bic"])
+def test_each_row_of_the_table_is_that_of_a_fit(criterion):
+    data = mixed()
+    found = sw.select("y ~ a * h + g + poly(d, 2) + offset(c)", data, criterion, weights="w")
+    for row in found.by_size.itertuples():
+        model = sw.fit(f"y ~ {row.terms} + offset(c)", data, weights="w")
+        assert [row.r2, row.adj_r2, row.aic, row.bic] == pytest.approx(
+            [model.r2, model.adj_r2, model.aic, model.bic]
+        )
+    assert getattr(found.model, criterion) <= found.by_size[criterion].min() + 1e-9
+
+
+def test_the_criterion_can_choose_a_subset_that_is_not_the_closest_of_its_size():
+    rng = np.random.default_rng(1)
+    x = np.repeat(np.arange(20.0), 5)
+    found = sw.select("y ~ x + C(x)", {"x": x, "y": x + rng.standard_normal(100)})
+    assert found.terms == ["x"] and found.by_size["terms"][1] == "C(x)"
+    assert "fewer coefficients" in " ".join(found.notes)
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e-170, 0), (1e170, 0), (1, 2.0**40)])
+def test_units_and_origins_change_nothing(unit, origin):
+    data = mixed().assign(a=lambda frame: (frame.a * 256).round())
+    formula = "y ~ a * b + a * h + c"
+    plain, moved = (
+        sw.select(formula, each, folds=3) for each in (data, data.assign(a=data.a * unit + origin))
+    )
+    assert moved.terms == plain.terms
+    np.testing.assert_allclose(moved.by_size[["rss", "cv_mse"]], plain.by_size[["rss", "cv_mse"]], rtol=1e-8)
+
+
+def test_an_exact_fit_takes_the_fewest_terms():
+    data = correlated(50, 8)
+    assert sw.select("y ~ .", data | {"y": 0.1 * data["x2"] - 7.3 * data["x5"]}).terms == ["x2", "x5"]
+    assert sw.select("y ~ .", data | {"y": np.full(50, 0.3)}, folds=5).terms == []
+
+
+def test_more_columns_than_rows():
+    data = correlated(14, 20, signal=0)
+    data["y"] = 5 * data["x3"] + 0.1 * data["y"]
+    found = sw.select("y ~ .", data, "cv", rule="1se", folds=5, max_size=4)
+    assert found.terms == ["x3"] and found.proven
+    capped = sw.select("y ~ .", data)
+    assert (
+        "x3" in capped.terms and len(capped.terms) < 4 and "fit these rows exactly" in " ".join(capped.notes)
+    )
+
+
+def test_past_the_budget_it_says_so_and_beats_forward_steps():
+    data = correlated(150, 70)
+    x, y, chosen, forward = predictors(data), data["y"], [], []
+
+    def rss(columns):
+        return np.linalg.lstsq(np.column_stack([np.ones(150), x[:, columns]]), y)[1][0]
+
+    for _ in range(12):
+        chosen.append(min(set(range(70)) - set(chosen), key=lambda column: rss([*chosen, column])))
+        forward.append(rss(chosen))
+    tasks = []
+
+    def watcher(task, total):
+        tasks.append(task)
+        return nullcontext(lambda _: None)
+
+    with pytest.warns(sw.SlopewiseWarning, match="not proven"), watching(watcher):
+        found = sw.select("y ~ .", data, budget=0.05)
+    table = found.by_size
+    assert not found.proven and "NOT proven" in str(found) and "Searching subsets" in tasks
+    assert len(table) == 71 and not table["proven"][20]
+    assert table["rss"][1:13].sum() < sum(forward)
+    assert table["rss"][9] == pytest.approx(
+        rss([int(name[1:]) - 1 for name in table["terms"][9].split(" + ")])
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The search ran out")
+@pytest.mark.parametrize("terms", TERMS)
+def test_steps_and_swaps_obey_the_same_rules(terms):
+    data, terms = mixed(), terms.split()
+    truth = {frozenset(subset): rss for subset, rss, _ in every_subset(data, terms, keep=terms[1:2])}
+    table = sw.select("y ~ " + " + ".join(terms), data, keep=terms[1], budget=0).by_size
+    assert list(table["size"]) == list(range(1, len(terms) + 1))
+    names = {frozenset(term.split(":")): term for term in terms}
+    for row in table.itertuples():
+        subset = frozenset(names[frozenset(term.split(":"))] for term in row.terms.split(" + "))
+        assert row.rss == pytest.approx(truth[subset])
+
+
+@pytest.mark.parametrize("criterion", ["bic", "cv"])
+def test_folds_repeat_the_search(criterion):
+    data, terms = mixed(120), ["a", "b", "c", "g", "a:b"]
+    found = sw.select("y ~ " + " + ".join(terms), data, criterion, folds=4, seed=3, weights="w")
+    by_size, overall, counts = np.zeros(6), 0.0, dict.fromkeys(terms, 0)
+    for held in fold_masks(120, 4, seed=3):
+        truth = every_subset(data[~held], terms, weights="w")
+
+        def squares(subset, held=held):
+            model = sw.fit("y ~ " + " + ".join(["1", *subset]), data[~held], weights="w")
+            return data.w[held] @ (data.y[held] - model.predict(data[held])) ** 2 / data.w.sum()
+
+        bests = [
+            min((each for each in truth if len(each[0]) == size), key=lambda each: each[1])
+            for size in range(6)
+        ]
+        by_size += [squares(each[0]) for each in bests]
+        winner = min(truth, key=lambda each: each[2]) if criterion == "bic" else bests[len(found.terms)]
+        overall += squares(winner[0])
+        for term in winner[0]:
+            counts[term] += 1 / 4
+    np.testing.assert_allclose(found.by_size["cv_mse"], by_size)
+    assert found.cv_mse == pytest.approx(overall)
+    assert dict(zip(found.stability.term, found.stability.frequency, strict=True)) == counts
+    assert criterion == "bic" or len(found.terms) == by_size.argmin()
+
+
+def test_chunking_changes_nothing():
+    data = correlated(200, 7)
+    whole, pieces = (sw.select("y ~ .", each, "cv") for each in (data, in_pieces(data, 23)))
+    assert whole.terms == pieces.terms
+    np.testing.assert_allclose(whole.by_size["cv_mse"], pieces.by_size["cv_mse"], rtol=1e-10)
+
+
+def test_a_level_that_one_fold_alone_holds():
+    data = mixed()
+    data.loc[0, "g"] = "alone"
+    assert np.isfinite(sw.select("y ~ a * g + b", data, "cv").by_size["cv_mse"]).all()
+
+
+@pytest.mark.filterwarnings("ignore:The search ran out")
+@pytest.mark.parametrize("budget", [1e-4, 1e-3])
+def test_what_an_unfinished_search_calls_proven_is_best(budget):
+    data = correlated(80, 28)
+    cut, whole = sw.select("y ~ .", data, budget=budget).by_size, sw.select("y ~ .", data).by_size
+    assert 2 < cut["proven"].sum() < 29 and cut["proven"][1]
+    np.testing.assert_allclose(cut["rss"].filter(cut["proven"]), whole["rss"].filter(cut["proven"]))
