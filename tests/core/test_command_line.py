@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -50,6 +51,8 @@ def test_a_failed_prediction_leaves_the_old_output(cli, tmp_path):
         ([FORMULA, "--cov", "[bold]\x1b[2J"], "'[bold]\\x1b[2J'"),
         ([FORMULA, "--save", "no/such/folder/m.json"], "Cannot write"),
         ([FORMULA, "--level", "95"], "between 0 and 1"),
+        ([FORMULA, "--by", "year", "--cov", "HC3"], "--cov does not go with --by"),
+        ([FORMULA, "--alpha", "1"], "--alpha needs --penalty"),
     ],
 )
 def test_bad_input_exits_2_with_a_message(cli, penguins, arguments, message):
@@ -102,3 +105,48 @@ def test_equation():
     model = sw.fit("y ~ x + g", {"x": [0, 1, 2, 0], "g": list("aaab"), "y": [3, 0.5, -2, 4]})
     assert model.equation() == "y = 3 - 2.5 * x + g[T.b]"
     assert sw.fit("y ~ 0 + x", {"x": [1, 2], "y": [-3, -6]}).equation() == "y = -3 * x"
+
+
+def test_tests_and_checks_join_the_json(cli, penguins, tmp_path):
+    extras = [
+        "--anova",
+        "--test",
+        "sex[T.male] = 500",
+        "--diagnose",
+        "--plot",
+        tmp_path / "fit.png",
+        "--json",
+    ]
+    result = json.loads(cli("fit", FORMULA, "-", *extras, stdin=penguins.read_text()).stdout)
+    reference = smf.ols(FORMULA, pd.read_csv(penguins)).fit()
+    assert_close(result["tests"][0]["p"], reference.f_test("sex[T.male] = 500").pvalue)
+    assert [row["df"] for row in result["anova"]] == [1, 2, 1, 2]
+    assert result["diagnosis"]
+    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("response", "flags", "fit"),
+    [
+        ("body_mass_g", ["--by", "species", "--by", "sex"], partial(sw.fit_groups, by=["species", "sex"])),
+        (
+            "body_mass_g",
+            ["--window", "50", "--min-rows", "9"],
+            partial(sw.fit_rolling, window=50, min_rows=9),
+        ),
+        ("body_mass_g + year", [], sw.fit_responses),
+        (
+            "body_mass_g",
+            ["--penalty", "ridge", "--alpha", "2"],
+            partial(sw.fit_penalized, l1_ratio=0, alpha=2),
+        ),
+        ("body_mass_g", ["--solver", "sgd", "--seed", "3"], partial(sw.fit, solver="sgd", seed=3)),
+    ],
+)
+def test_each_kind_of_fit_writes_its_table(cli, penguins, tmp_path, response, flags, fit):
+    formula = f"{response} ~ flipper_length_mm + bill_depth_mm"
+    done = cli("fit", formula, penguins, *flags, "-o", tmp_path / "t.parquet", "--json")
+    assert json.loads(done.stdout, parse_constant=pytest.fail)
+    assert_close(
+        pd.read_parquet(tmp_path / "t.parquet")["estimate"], fit(formula, penguins).tidy()["estimate"]
+    )
