@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import slopewise as sw
-from slopewise.api.correlate import correlations
 
 
 def sample(rows=200, gaps=0.0, count=4):
@@ -56,7 +55,7 @@ CELLS = st.one_of(st.none(), st.integers(-2, 2))
 
 
 @given(
-    st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=12),
+    st.lists(st.tuples(CELLS, CELLS, CELLS), max_size=12).map(lambda rows: [*rows, (1, 1, None)]),
     st.sampled_from([0.0, 0.1, 1.7e12]),
     st.sampled_from([1.0, 1e-200, 1e200]),
     st.integers(1, 12),
@@ -65,7 +64,7 @@ def test_pearson_agrees_with_exact_arithmetic_in_any_units_and_chunks(rows, orig
     values = (np.array(rows, dtype=float) + origin) * unit
     data = dict(zip("abc", values.T, strict=True))
     chunks = (dict(zip("abc", values[at : at + chunk].T, strict=True)) for at in range(0, len(rows), chunk))
-    for a, b, r in correlations(chunks).table.select("a", "b", "r").rows():
+    for a, b, r in sw.correlations(chunks).table.select("a", "b", "r").rows():
         x, y = ([Fraction(value) for value in each] for each in shared_rows(data, a, b))
         xx, yy, xy = (
             len(x) * sum(i * j for i, j in zip(u, v, strict=True)) - sum(u) * sum(v)
@@ -104,11 +103,11 @@ def test_partial_matches_the_correlation_of_residuals_on_complete_rows():
 @pytest.mark.parametrize("copies", [0, 1])
 def test_partial_with_exact_relations_in_any_order(copies):
     data = sample(count=5)
-    data |= {"total": data["x0"] - 3 * data["x1"], "flat": np.ones(200)} | {
-        "copy": 2 * data["x0"] for _ in range(copies)
-    }
+    data |= {"total": data["x0"] - 3 * data["x1"], "flat": np.ones(200)} | (
+        {"copy": 2 * data["x0"]} if copies else {}
+    )
     for turn, target in itertools.product(range(len(data)), [None, "total"]):
-        table = correlations(data, np.roll(list(data), turn), "partial", target).table
+        table = sw.correlations(data, np.roll(list(data), turn), "partial", target).table
         expected, df = np.transpose(
             [partial_by_residuals(data, a, b) for a, b in table.select("a", "b").rows()]
         )
@@ -139,7 +138,7 @@ def test_infinity_is_refused_with_its_place(method, gaps):
 @pytest.mark.parametrize("method", ["pearson", "spearman"])
 def test_a_file_matches_pandas(penguins, method):
     frame = pd.read_csv(penguins)
-    assert correlations(penguins, method=method).matrix == pytest.approx(
+    assert sw.correlations(penguins, method=method).matrix == pytest.approx(
         frame.corr(method, numeric_only=True).to_numpy()
     )
     assert isinstance(sw.correlate(frame), pd.DataFrame)
@@ -149,7 +148,7 @@ def test_a_file_matches_pandas(penguins, method):
 def test_booleans_dates_and_odd_names_take_part():
     days = np.arange(20) ** 2
     data = {"C": days > 50, "when`s": days.astype("M8[D]"), ".": days, "word": ["a", "b"] * 10}
-    result = correlations(data)
+    result = sw.correlations(data)
     assert result.matrix == pytest.approx(np.corrcoef([days > 50, days, days]))
     assert result.notes == ("Left out, as text: 'word'.",)
 

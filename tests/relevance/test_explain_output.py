@@ -8,7 +8,6 @@ from matplotlib.colors import to_hex
 from rich.cells import cell_len
 
 import slopewise as sw
-from slopewise.api.correlate import correlations
 from slopewise.api.explain import explain_fit
 from slopewise.present.figures import rendered
 from slopewise.sources.opening import open_source
@@ -54,12 +53,16 @@ def test_editing_the_table_leaves_the_result_alone(houses):
 def test_names_stay_text_and_lines_stay_short(houses):
     names = ["<script>x</script>", "$\\frac{$\x1b[2J", "面积" * 30, "long " * 30 + "name", "price"]
     data = dict(zip(names, houses.values(), strict=True))
-    for result in (sw.explain("price ~ .", data), correlations(data), correlations(data, target=names[1])):
+    for result in (
+        sw.explain("price ~ .", data),
+        sw.correlations(data),
+        sw.correlations(data, target=names[1]),
+    ):
         assert max(map(cell_len, str(result).splitlines())) <= 80
         assert "\x1b" not in str(result)
         assert "<script>" not in result._repr_html_()
         assert "&lt;script&gt;" in result._repr_html_()
-    assert rendered(correlations(data, names[:2]).plot(), "png").startswith(b"\x89PNG")
+    assert rendered(sw.correlations(data, names[:2]).plot(), "png").startswith(b"\x89PNG")
     assert rendered(
         sw.explain("price ~ .", {k: data[k] for k in (*names[:2], "price")}).plot(), "png"
     ).startswith(b"\x89PNG")
@@ -76,7 +79,7 @@ def test_bars_are_the_shares_coloured_by_verdict(houses):
 
 
 def test_the_heat_map_is_the_matrix(houses):
-    image = correlations(houses).plot().axes[0].images[0]
+    image = sw.correlations(houses).plot().axes[0].images[0]
     assert np.asarray(image.get_array()) == pytest.approx(np.corrcoef(list(houses.values())))
     assert image.get_clim() == (-1, 1)
 
@@ -116,3 +119,19 @@ def test_correlate_from_the_command_line(cli):
     expected = np.corrcoef([1, 2, 3, 4], [2, 1, 4, 5])[0, 1]
     assert [row["r"] for row in content["table"]] == [pytest.approx(expected), None, None]
     assert "'flat' never varies" in content["notes"][0]
+
+
+def test_the_printed_formula_can_be_pasted(houses):
+    data = {f"the {name} of the house, as it was listed": values for name, values in houses.items()}
+    result = sw.explain("`the price of the house, as it was listed` ~ .", data)
+    (printed,) = (block for block in str(result).split("\n\n") if block.startswith("  `"))
+    assert "\n" in printed
+    assert sw.fit(printed, data).r2 == pytest.approx(result.r2 - result.r2_lost)
+
+
+def test_few_clusters_qualify_an_unrelated_verdict():
+    rng, firm = np.random.default_rng(0), np.arange(4000) % 10
+    x, y = np.linalg.qr(np.column_stack([np.ones(10), rng.standard_normal((10, 2))])).Q[firm, 1:].T
+    result = sw.explain("y ~ x", {"x": x, "y": y + 0.1 * rng.standard_normal(4000), "f": firm}, cluster="f")
+    assert result.table["upper"][0] > 0.3
+    assert "too few to rule x out" in result.sentences[-1]

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 import scipy.stats
 import statsmodels.formula.api as smf
+from relevance.verdict_oracle import Oracle, column, tangled
 
 import slopewise as sw
-from relevance.verdict_oracle import Oracle, column, tangled
 
 
 @pytest.fixture(scope="module")

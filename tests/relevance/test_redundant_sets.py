@@ -2,9 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
+from relevance.verdict_oracle import column, sets_of, tangled
 
 import slopewise as sw
-from relevance.verdict_oracle import column, sets_of, tangled
 
 A, B, C, NOISE = np.random.default_rng(5).standard_normal((4, 3000))
 
@@ -77,3 +77,34 @@ def test_the_suggestion_and_the_joint_tests_match_real_fits(seed):
         assert (each.df, each.unique_r2) == (df, pytest.approx(full.r2 - smaller.r2, abs=1e-10))
         assert each.f == pytest.approx(df and (full.r2 - smaller.r2) / df / (1 - full.r2) * full.df_resid)
         assert each.equation
+
+
+def test_many_noisy_readings_of_one_cause_cannot_all_go():
+    readings = A + 2 * np.random.default_rng(0).standard_normal((60, 3000))
+    data = {f"r{k}": values for k, values in enumerate(readings)} | {"y": A + NOISE}
+    result = sw.explain("y ~ .", data)
+    assert set(result.table["verdict"]) <= {"redundant", "matters"}
+    smaller = sw.fit(result.suggested_formula, data)
+    assert 5 < len(smaller.names) < 30
+    assert smaller.r2 == pytest.approx(result.r2 - result.r2_lost)
+    assert smaller.r2 > 0.85 * result.r2
+
+
+START, DURATION = np.round(1.7e12 + 3e10 * A), np.round(500 + 100 * B)
+
+
+@pytest.mark.parametrize(
+    ("data", "equation"),
+    [
+        ({"start": START, "duration": DURATION, "end": START + DURATION}, "end = duration + start"),
+        ({"a": A, "a2": A + 1e-7 * C, "b": B, "total": A + B}, "total = a + b"),
+    ],
+)
+def test_a_relation_keeps_its_tiny_parts_and_gains_none_in_any_order(data, equation):
+    first = None
+    for order in itertools.permutations(data):
+        result = sw.explain("y ~ " + " + ".join(order), data | {"y": A + 2 * B + NOISE})
+        first = first or column(result, "share")
+        assert set(result.table["verdict"]) == {"redundant"}
+        assert column(result, "share") == pytest.approx(first, abs=1e-5)
+        assert result.redundant_sets[0].equations == (equation,)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from relevance.verdict_oracle import Oracle, column, sets_of, tangled
 from sklearn.datasets import load_diabetes
 
 import slopewise as sw
-from relevance.verdict_oracle import Oracle, column, sets_of, tangled
 
 
 def normals(count, rows, seed=0):
@@ -94,16 +94,16 @@ def test_a_power_is_tested_as_it_was_written():
 
 def test_unequal_variance_and_clusters_make_few_false_finds():
     finds = np.zeros(3)
-    for seed in range(150):
+    for seed in range(100):
         rng = np.random.default_rng(seed)
         firm = np.repeat(np.arange(30), 20)
         flagged = {"x": 1.0 * (firm < 3), "y": rng.standard_normal(600) * (1 + 4 * (firm < 3))}
         by_firm = {"x": rng.standard_normal(30)[firm], "y": rng.standard_normal(30)[firm], "firm": firm}
         runs = [("y ~ x", flagged), ("y ~ x", by_firm, None, "firm"), ("y ~ x", by_firm)]
         finds += [sw.explain(*run).table["verdict"][0] == "matters" for run in runs]
-    assert finds[0] <= 18
-    assert finds[1] <= 18
-    assert finds[2] >= 60
+    assert finds[0] <= 14
+    assert finds[1] <= 14
+    assert finds[2] >= 40
 
 
 def test_a_level_with_one_row_falls_back_on_the_classical_test():

@@ -59,11 +59,10 @@ class Correlations(Displayed):
         from slopewise.api.model import as_records
 
         found = self._found
-        a, b = np.array(found.names, dtype=object)[found.pairs]
         return {
             "method": found.method,
             "target": found.names[0] if found.has_target else None,
-            "table": as_records(found.columns() | {"a": a, "b": b}),
+            "table": as_records(found.columns(most_listed=np.inf)),
             "notes": list(self.notes),
         }
 
@@ -104,8 +103,8 @@ def correlations(
     with open_source(data, [*first, *(given or ())]) as source:
         chosen, notes = _numeric_columns(source, first + (given or []), add_rest=given is None)
         found = associate(source, chosen, bool(first), method, level)
-        if source.rows == 0:
-            raise SlopewiseError("The data has no rows. Check that this is the right table.")
+        if len(found.constant) == len(chosen) and not found.n.any():
+            raise SlopewiseError("The data has no rows with two numbers. Check that this is the right table.")
         return Correlations(found, source.flavour, notes + source.notes())
 
 

@@ -14,10 +14,11 @@ from slopewise.relevance.evidence import ALPHA
 _MOST_PAIRS, _MOST_WITH_TARGET = 15, 60
 _CELL, _NARROWEST_NAMES = 7, 10
 _STRENGTHS = ((0.9, "very strong"), (0.5, "strong"), (0.3, "moderate"), (0.1, "weak"), (0.0, "negligible"))
+_SCALE = "r runs from -1 (one falls as the other rises) to 1 (they rise together)"
 _MEANINGS = {
-    "pearson": "r runs from -1 (one falls as the other rises) to 1 (they rise together), and sees only straight lines.",
-    "spearman": "r runs from -1 (one falls as the other rises) to 1 (they rise together), along any steady curve.",
-    "partial": "r runs from -1 to 1. It is the correlation that is left with all the other columns held fixed.",
+    "pearson": f"{_SCALE}, and sees only straight lines.",
+    "spearman": f"{_SCALE}, along any steady curve.",
+    "partial": f"{_SCALE}, with all the other columns held fixed.",
 }
 
 
@@ -70,7 +71,8 @@ def correlation_summary(found: Associations, notes: Sequence[str]) -> Document:
     if least < most:
         used = f"Each pair uses the rows that have both: from {least:,} to {most:,}."
     else:
-        used = f"Used {counted(most, 'row')}{': those that have every column' if found.method == 'partial' else ''}."
+        which = ": those that have every column" if found.method == "partial" else ""
+        used = f"Used {counted(most, 'row')}{which}."
     remarks = [_MEANINGS[found.method], used]
     if any(row[2] == "unclear" for row in rows):
         remarks.append("unclear: the rows are too few to tell it from no correlation.")
@@ -118,13 +120,14 @@ def undefined_notes(found: Associations) -> list[str]:
         notes.append(
             f"{listed(constant)} never {verb} in the rows used, so {its} correlations are undefined (NaN)."
         )
-    is_undefined = np.isnan(found.r)
-    if is_undefined.any() and len(
-        others := np.flatnonzero(is_undefined & ~np.isin(found.pairs, found.constant).any(axis=0))
-    ):
+    undefined = np.flatnonzero(np.isnan(found.r))
+    others = (
+        undefined[~np.isin(found.pairs[:, undefined], found.constant).any(axis=0)] if constant else undefined
+    )
+    if len(others):
         example = " with ".join(quoted(found.names[column]) for column in found.pairs[:, others[0]])
         reason = (
-            "the other columns determine one of the two. Leave out a column that is computed from others, or use more rows"
+            "the other columns determine one of the two. Use fewer columns or more rows"
             if found.method == "partial"
             else "they share too few rows, or one never varies in those rows"
         )

@@ -155,18 +155,16 @@ def method_notes(findings: Findings) -> list[str]:
     """How the verdicts were reached, and where the method had to bend."""
     fit, notes = findings.fit, [rows_used(findings.fit.moments)]
     unchecked = listed(findings.labels(findings.unchecked))
+    count = len(findings.verdicts)
+    adjusted = f"p is adjusted for {count:,} tests (Holm), and" if count > 1 else "p"
+    larger = f"{adjusted} is the larger of the classical value and one that allows for"
     if fit.sandwich and fit.sandwich.cluster is not None:
-        notes.append(
-            f"p is adjusted for {counted(len(findings.verdicts), 'test')} (Holm). It and the intervals "
-            f"allow for {fit.sandwich.clusters:,} clusters of {quoted(fit.sandwich.cluster)}."
-        )
+        clusters = f"{fit.sandwich.clusters:,} clusters of {quoted(fit.sandwich.cluster)}"
+        notes.append(f"{larger} the {clusters}. The intervals and joint tests allow for them too.")
         if unchecked:
             notes.append(f"The clusters are too few, or too like the term itself, to test {unchecked}.")
     elif fit.sandwich:
-        notes.append(
-            f"p is adjusted for {counted(len(findings.verdicts), 'test')} (Holm), and is the larger of the "
-            "classical value and one that allows for unequal variance (HC3)."
-        )
+        notes.append(f"{larger} unequal variance (HC3).")
         if unchecked:
             notes.append(f"Only the classical test was used for {unchecked}: some rows are fitted exactly.")
     if findings.constant:

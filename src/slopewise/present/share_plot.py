@@ -47,10 +47,9 @@ def share_plot(findings: Findings) -> Figure:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y", visible=False)
     count = len(findings.ranking)
-    axes.set_xlabel(
-        "Share of the variation"
-        + (f" (the largest {len(terms)} of {count:,} terms)" if count > len(terms) else "")
-    )
+    remarks = [", ± 2 standard errors"] * bool(findings.sampled_orders)
+    remarks += [f" (the largest {len(terms)} of {count:,} terms)"] * (count > len(terms))
+    axes.set_xlabel("Share of the variation" + "".join(remarks))
     handles = [
         Patch(color=colour, label=verdict) for verdict, colour in _COLOURS.items() if verdict in verdicts
     ]

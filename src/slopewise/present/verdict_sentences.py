@@ -132,7 +132,8 @@ def _inconclusive(findings: Findings) -> list[str]:
     clusters = findings.fit.sandwich.clusters if findings.fit.sandwich else 0
     amount = counted(clusters, "cluster") if clusters else counted(findings.fit.nobs, "row")
     sentences = [
-        f"{terms} {terms.are} inconclusive: {amount} are too few to tell whether {terms.they} matter{terms.s}."
+        f"{terms} {terms.are} inconclusive: {amount} are too few to tell whether {terms.they} "
+        f"matter{terms.s}."
     ]
     if fragile := _Subject(findings, [term for term in terms.terms if term in findings.fragile]):
         which = terms.they.capitalize() if len(fragile) == len(terms) else fragile
@@ -140,7 +141,7 @@ def _inconclusive(findings: Findings) -> list[str]:
         sentences.append(f"{which} would pass the usual test, but not one that allows for {allowing}.")
     if findings.undecided_matter:
         sentences.append("Together they do add something, so do not drop them all.")
-    elif (np.abs([findings.columns[end][terms.terms] for end in ("lower", "upper")]) < _MODEST).all():
+    elif all(_reach(findings, term) < _MODEST for term in terms.terms):
         sentences.append(f"At most {terms.they} add{terms.s} a little.")
     return [" ".join(sentences)]
 
@@ -149,14 +150,21 @@ def _unrelated(findings: Findings) -> list[str]:
     unrelated, response = findings.having(Verdict.UNRELATED), findings.fit.design.response_label
     if not (terms := _Subject(findings, unrelated)):
         return []
-    stay = _Subject(findings, [term for term in unrelated if term in findings.kept])
-    action = f"Drop {'the rest' if stay else terms.them}, unless you expect a curve."
-    if stay:
-        kept = stay.them if len(stay) == len(terms) else stay
-        action = f"Keep {kept} all the same: in combination, {stay.they} still count{stay.s}. " + action * (
-            len(stay) < len(terms)
-        )
-    return [
+    sentences = [
         f"{terms} {terms.are} unrelated: any linear link to {response} is negligible, alone or beside the "
-        f"other terms. {action.strip()}"
+        "other terms."
     ]
+    if stay := _Subject(findings, [term for term in unrelated if term in findings.kept]):
+        which = stay.them if len(stay) == len(terms) else stay
+        sentences.append(f"Keep {which} all the same: in combination, {stay.they} still count{stay.s}.")
+    if len(stay) < len(terms):
+        sentences.append(f"Drop {'the rest' if stay else terms.them}, unless you expect a curve.")
+    doubtful = _Subject(findings, [term for term in unrelated if _reach(findings, term) >= findings.small])
+    if doubtful and findings.fit.cov == "cluster":
+        sentences.append(f"That holds for these clusters; they are too few to rule {doubtful} out in others.")
+    return [" ".join(sentences)]
+
+
+def _reach(findings: Findings, term: int) -> float:
+    """The largest partial correlation, of either sign, that a term's interval allows."""
+    return float(np.maximum(-findings.columns["lower"][term], findings.columns["upper"][term]))

@@ -33,8 +33,12 @@ class Associations:
     n: Indices
     constant: list[int]
 
-    def columns(self) -> dict[str, Any]:
-        a, b = (Labels(codes, self.names) for codes in self.pairs)
+    def columns(self, most_listed: float = 1000) -> dict[str, Any]:
+        """Names come as lists, which make a short table soonest, or as codes where there are very many."""
+        a, b = (
+            Labels(codes, self.names) if len(codes) > most_listed else [self.names[k] for k in codes.tolist()]
+            for codes in self.pairs
+        )
         return {"a": a, "b": b} | {
             name: getattr(self, name).copy() for name in ("r", "lower", "upper", "p", "n")
         }

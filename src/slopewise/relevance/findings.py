@@ -19,12 +19,13 @@ from slopewise.relevance.partners import redundant_sets, worth_keeping
 from slopewise.relevance.relations import Equation, Relations
 from slopewise.relevance.shares import shapley_shares
 from slopewise.relevance.space import Space, Terms
-from slopewise.relevance.steps import Given
+from slopewise.relevance.steps import Within
 from slopewise.relevance.verdicts import Judgement, Verdict, judge
 from slopewise.sources.base import Floats
 from slopewise.sources.parallel import one_blas_thread
 
 _THREADS_HINDER = range(50, 800)  # Columns; BLAS would share out products that are too small to gain by it.
+_MOST_EQUATIONS = 20
 
 
 class Group(NamedTuple):
@@ -116,7 +117,7 @@ def _find(fit: Fit, small: float, level: float) -> Findings:
         ranking=ranking,
         groups=_groups(fit, judgement, kept, ranking),
         kept=sorted(kept),
-        r2_lost=float(Given.of(space, kept).adding(space.everything).gain[0]),
+        r2_lost=float(judgement.whole.dropping(space.everything - kept).gain[0]),
         sampled_orders=shares.orders,
         is_exact=bool(space.floor),
         is_reversed=(columns["r"] * columns["std_coef"] < 0) & (judgement.alone.p < ALPHA),
@@ -124,7 +125,7 @@ def _find(fit: Fit, small: float, level: float) -> Findings:
         constant=np.flatnonzero(judgement.alone.rank == 0).tolist(),
         unchecked=np.flatnonzero(is_testable & np.isnan(robust_p)).tolist(),
         fragile=[term for term in ranking if judgement.is_fragile[term]],
-        undecided_matter=len(undecided) > 1 and _are_significant(fit, space, undecided),
+        undecided_matter=len(undecided) > 1 and _are_significant(fit, judgement, undecided),
     )
 
 
@@ -142,13 +143,13 @@ def _measures(judgement: Judgement, lower: Floats, upper: Floats) -> dict[str, A
         else:
             with np.errstate(over="ignore"):
                 vifs[term] = max(1.0, np.exp(-2 * np.linalg.slogdet(unique @ own.T).logabsdet))
-        if len(own) == 1:
+        if space.widths[term] == 1:
             signs[term] = np.copysign(1.0, own[0] @ response)
             if len(unique):
                 coefficients[term] = (unique[0] @ response) / (unique[0] @ own[0]) * bool(last.before[term])
                 partial_signs[term] = np.copysign(1.0, coefficients[term])
     # What is left of a factor may be one direction, which still has no sign.
-    lower = np.where([len(own) > 1 for own in judgement.own], np.maximum(lower, 0.0), lower)
+    lower = np.where(space.widths > 1, np.maximum(lower, 0.0), lower)
     return {
         "r": signs * judgement.alone.correlation,
         "partial_r": partial_signs * last.correlation,
@@ -170,22 +171,23 @@ def _groups(fit: Fit, judgement: Judgement, kept: Terms, ranking: list[int]) -> 
     for members in sets:
         terms = [term for term in ranking if term in members]
         subjects = (members & redundant) - kept or members & redundant
-        equations = relations.among(members, subjects, kept)
+        equations = relations.among(members, [k for k in terms if k in subjects][:_MOST_EQUATIONS], kept)
         keep = [term for term in terms if term in kept]
-        groups.append(Group(terms, keep, *_joint_test(fit, judgement.space, members), equations))
+        groups.append(Group(terms, keep, *_joint_test(fit, judgement, members), equations))
     return sorted(groups, key=lambda group: [ranking.index(term) for term in group.terms])
 
 
-def _are_significant(fit: Fit, space: Space, terms: Terms) -> bool:
+def _are_significant(fit: Fit, judgement: Judgement, terms: Terms) -> bool:
     """Together, and by both tests. The level is strict, because the same data chose the terms."""
-    tests = _joint_test(fit, space, terms)[0], term_test(fit, terms, space.containing_any(terms))[0]
-    return bool(tests[0].p < ALPHA / 5 and not tests[1].p >= ALPHA / 5)
+    robust, _ = term_test(fit, terms, judgement.space.containing_any(terms))
+    return _joint_test(fit, judgement, terms)[0].p < ALPHA / 5 and not robust.p >= ALPHA / 5
 
 
-def _joint_test(fit: Fit, space: Space, members: Terms) -> tuple[FTest, float]:
+def _joint_test(fit: Fit, judgement: Judgement, members: Terms) -> tuple[FTest, float]:
     """The test of some terms together, given all that do not contain them, and the R² that they add."""
+    space = judgement.space
     containing = space.containing_any(members)
-    test = Given.of(space, space.everything - containing - members).adding(members)
+    test = (Within(space, space.everything - containing) if containing else judgement.whole).dropping(members)
     if fit.cov == "cluster":
         return term_test(fit, members, containing)[0], float(test.gain[0])
     return FTest(float(test.f[0]), int(test.rank[0]), int(test.df[0]), float(test.p[0])), float(test.gain[0])

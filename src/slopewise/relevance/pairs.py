@@ -21,6 +21,7 @@ from slopewise.sources.base import Floats, Source
 
 _CANCELS = 1e-3  # Of a sum of squares, left after centring.
 _TILE_CELLS = 2**16
+_FEW_ROWS = 2048
 _WIDEST_FOR_TARGET = 100  # Beyond this, the whole matrix costs more than the masked products with one column.
 
 
@@ -35,7 +36,8 @@ class Estimates(NamedTuple):
 
 def pairs_of(count: int, has_target: bool) -> Indices:
     """(2, pairs): every pair of columns, or the first column with each of the others."""
-    return np.array(np.triu_indices(1 if has_target else count, 1, count))
+    columns = np.arange(count)
+    return np.array(np.nonzero(columns[: 1 if has_target else count, None] < columns))
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class _Comoments:
 def pearson(design: Design, source: Source, has_target: bool) -> Estimates:
     """The columns are the design's inputs."""
     basis = Basis.sampled(design, source)
-    compiled = source.in_memory and pays_to_compile(basis.plan, source.rows or 0)
+    compiled = source.in_memory and pays_to_compile(basis.plan, source.expected_rows)
     pairs = pairs_of(len(design.inputs), has_target)
     sums = reader(design).reduce(source, partial(_summarise, basis, pairs, compiled), _merge)
     is_seen = sums.low <= sums.high
@@ -113,8 +115,8 @@ def _summarise(basis: Basis, pairs: Indices, compiled: bool, frame: Frame) -> _C
 
 def _without_gaps(basis: Basis, pairs: Indices, compiled: bool, frame: Frame) -> _Totals | None:
     is_wasteful = len(frame.values) > _WIDEST_FOR_TARGET and not pairs[0].any()
-    glimpse = slice(None, None, 1 + frame.rows // 64)
-    if is_wasteful or np.isnan([values[glimpse] for values in frame.values]).any():
+    glimpse = slice(None, None, 1 + frame.rows // 64)  # Common gaps show here, and save a wasted attempt.
+    if is_wasteful or (frame.rows > _FEW_ROWS and np.isnan([each[glimpse] for each in frame.values]).any()):
         return None
     sums = summarise(basis, False, compiled, frame)
     if sums.dropped:

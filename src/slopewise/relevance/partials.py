@@ -6,9 +6,10 @@ from slopewise.design.terms import Design
 from slopewise.inference.fit import Fit
 from slopewise.moments.fitting import least_squares
 from slopewise.moments.rows import response_units
-from slopewise.moments.submodels import alias_parts, contributions
+from slopewise.moments.submodels import contributions
 from slopewise.relevance.pairs import Estimates, correlation_of, pairs_of
 from slopewise.relevance.space import Space
+from slopewise.relevance.ties import exact_ties
 from slopewise.sources.base import Floats, Source
 
 _PARALLEL = 1 - 1e-9
@@ -24,7 +25,7 @@ def partial_correlations(design: Design, source: Source, has_target: bool) -> Es
     moments, solution = fit.moments, fit.solution
     ties = np.zeros((len(design.inputs), len(solution.slack)))
     if len(solution.slack):
-        ties[:-1] = alias_parts(moments, solution, unshifted=False)[1:]
+        ties[:-1] = contributions(moments, solution, exact_ties(fit), unshifted=False)[1:]
     # The inner products of these rows are the inverse of the cross-products.
     duals = np.zeros((len(design.inputs), solution.rank + 1))
     duals[:-1, :-1], rank = solution.whiten[1:], solution.rank
@@ -57,7 +58,8 @@ def _response_tie(fit: Fit) -> list[float]:
         return []
     parts = contributions(fit.moments, fit.solution, fit.solution.shifted[:, None], unshifted=False)[1:, 0]
     size = float(np.linalg.norm(fit.solution.factor[1:, -1])) or 1.0
-    return [*np.where((parts / size) ** 2 > floor, parts / size, 0.0), -1.0]
+    limits = floor * size**2 * (fit.solution.whiten[1:] ** 2).sum(axis=1)
+    return [*np.where(fit.solution.shifted[1:] ** 2 > limits, parts / size, 0.0), -1.0]
 
 
 def _cosines(rows: Floats, has_target: bool) -> Floats:

@@ -14,6 +14,7 @@ from slopewise.relevance.verdicts import Judgement, Verdict
 from slopewise.sources.base import Floats
 
 _TIE = 1e-9  # Gains this close, relative to the RSS, differ only by rounding.
+_PER_BATCH = 20
 
 
 def redundant_sets(judgement: Judgement) -> list[Terms]:
@@ -62,7 +63,7 @@ def worth_keeping(judgement: Judgement) -> Terms:
     space, small = judgement.space, judgement.small
     unrelated, redundant = (Terms(judgement.having(each)) for each in (Verdict.UNRELATED, Verdict.REDUNDANT))
     kept = space.with_margins(space.everything - unrelated)
-    if not Given.of(space, kept).adding(unrelated).is_dispensable(small)[0]:
+    if not judgement.whole.dropping(space.everything - kept).is_dispensable(small)[0]:
         kept = space.everything  # Many slight effects can add up to a real one.
 
     # Of terms that are exact stand-ins, the one that says least alone goes first, and then the last by name.
@@ -73,12 +74,21 @@ def worth_keeping(judgement: Judgement) -> Terms:
     )
     turn = {term: place for place, term in enumerate(ranking)}
     while free := _outermost(space, kept, kept & (unrelated | redundant)):
-        tests = Within(space, kept).dropping_each(free)
+        model = Within(space, kept)
+        tests = model.dropping_each(free)
         base_gains = np.where([k in redundant for k in free], judgement.base_gains[free], np.inf)
-        can_go = tests.is_covered(small, base_gains)
-        if not can_go.any():
+        gains = np.where(tests.is_covered(small, base_gains), tests.gain, np.inf)
+        if not (count := int(np.count_nonzero(gains < np.inf))):
             break
-        kept -= {free[_least(np.where(can_go, tests.gain, np.inf), tests.rss[0], free, turn.__getitem__)]}
+        # Where very many could go, the cheapest go several at a time, if they are dispensable together.
+        leaving = []
+        for _ in range(max(1, count // _PER_BATCH)):
+            place = _least(gains, model.rss, free, turn.__getitem__)
+            gains[place] = np.inf
+            leaving.append(free[place])
+        while len(leaving) > 1 and not model.dropping(leaving).is_dispensable(small)[0]:
+            del leaving[len(leaving) // 2 :]
+        kept -= Terms(leaving)
     return kept
 
 

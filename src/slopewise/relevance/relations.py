@@ -78,7 +78,10 @@ class Relations:
         while len(sources) > 1:
             terms = sorted(sources, key=space.labels.__getitem__, reverse=True)
             tests = Within(about, space.with_margins(sources)).dropping_each(terms)
-            rss, order = tests.rss[0], np.argsort(tests.gain.round(12), kind="stable")
+            rss, order = (
+                tests.rss[0],
+                np.argsort(tests.gain.astype(np.float32), kind="stable"),
+            )  # Ties by name.
             allowed = min(_NEGLIGIBLE * rss, _FAINT * (1 - rss))
             # Losses do not add up exactly, so only terms that are far from the limit go several at a time.
             spare = np.count_nonzero(np.cumsum(tests.gain[order]) <= allowed / 4) * bool(tests.rank.all())
@@ -107,10 +110,11 @@ class Relations:
         weights /= -weights[place]
         means, spread = weights * self._means[columns], self._spreads[columns[place]]
         constant = -float(means.sum())
-        if abs(constant) <= 1e-13 * np.abs(means).sum() + max(1e-9, space.tolerance[target]) * spread:
+        unnoticed = max(1e-9, space.tolerance[target], _FAINT * math.sqrt(unexplained)) * spread
+        if abs(constant) <= 1e-13 * np.abs(means).sum() + unnoticed:
             constant = 0.0
         hidden = {columns[place], *space.columns_of(wide)}
         shown = [(self._names[k], float(w)) for k, w in zip(columns, weights, strict=True) if k not in hidden]
         digits = min(12, max(4, 3 + int(math.log10(max(1.0, np.abs(means).max() / spread)))))
         unwritten = [space.labels[k] for k in wide]
-        return Equation(self._names[columns[place]], constant, shown, unwritten, unexplained, digits)
+        return Equation(self._names[columns[place]], constant, sorted(shown), unwritten, unexplained, digits)

@@ -20,7 +20,7 @@ from slopewise.sources.base import Floats
 MOST_EXACT_TERMS = 20
 _MOST_EXACT_WORK = 1e11  # Operations; only many factors of many levels need more.
 _MOST_SAMPLED_WORK = 3e10
-_FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_AT_ONCE = 8, 2048, 8
+_FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_AT_ONCE = 8, 1024, 8
 _GOOD_ENOUGH = 2.5e-4  # A standard error that leaves a share right to about a tenth of a percentage point.
 _BATCH_CELLS = 2**17
 _TINY = 1e-300
@@ -138,7 +138,7 @@ def _sampled(vectors: Floats, tolerance: Floats, widths: list[int]) -> tuple[Flo
             along = triangular(vectors[np.append(order, -1)].T)[: len(order), -1]
         return np.bincount(owners[order], along**2, len(widths)).astype(float)
 
-    work = (len(vectors) + 100) ** 3 * (8 if tolerance.any() else 2)
+    work = (len(vectors) + 100) * (vectors.shape[1] + 100) ** 2 * (8 if tolerance.any() else 2)
     most = min(max(_MOST_SAMPLED_WORK / work, _FEWEST_PAIRS), _MOST_PAIRS)
     pairs: list[Floats] = []
     while True:

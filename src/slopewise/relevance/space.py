@@ -18,13 +18,15 @@ from slopewise.inference.fit import Fit
 from slopewise.moments.plan import Indices
 from slopewise.moments.rows import response_units
 from slopewise.moments.submodels import alias_parts
+from slopewise.relevance.ties import column_noise, exact_ties
 from slopewise.sources.base import Floats
 
 Terms = frozenset[int]
 
-_ROUNDING = 1e-14
-_TOLERANCES = 1e-10, 1e-4  # The least and the most by which a dependent unit column may miss.
-_EXACT_FIT = 1e-12, 1e-4  # The same for a response that the terms determine.
+_LEAST_MISS, _MOST_MISS = (
+    1e-12,
+    1e-4,
+)  # Bounds on what rounding may leave of a unit vector that others determine.
 _PANEL = 32
 
 
@@ -49,8 +51,7 @@ class Space:
                 k for k, each in enumerate(terms) if each.variables < terms[index].variables
             )
 
-        sizes = np.linalg.norm(solution.factor, axis=0)
-        noise = np.maximum(fit.moments.tolerance(sizes**2), _ROUNDING * sizes)
+        noise = column_noise(fit)
         root, slack = _with_exact_relations(fit, noise)
         _unshift_powers(fit, margins, root)
         residual = solution.residual_norm / response_units(fit.moments.basis)[1]
@@ -60,10 +61,13 @@ class Space:
         lengths[lengths == 0] = 1.0
         vectors /= lengths[:, None]
 
-        miss = np.clip((noise[-1] + np.abs(solution.shifted) @ noise[:-1]) / lengths[-1], *_EXACT_FIT)
+        miss = np.clip(
+            (noise[-1] + np.abs(solution.shifted) @ noise[:-1]) / lengths[-1], _LEAST_MISS, _MOST_MISS
+        )
         is_exact = vectors[-1, -1] <= miss
         vectors[-1, -1] *= not is_exact
-        tolerance = np.clip(4 * slack[1:] / lengths[:-1], *_TOLERANCES) * (slack[1:] > 0)
+        least = _LEAST_MISS * min(100, len(solution.slack))  # Relations combine, and so do their errors.
+        tolerance = np.clip(4 * slack[1:] / lengths[:-1], least, _MOST_MISS) * (slack[1:] > 0)
         columns = [range(each.start - 1, each.stop - 1) for each in layout.term_columns]
         labels = [term.label for term in terms]
         return cls(vectors, tolerance, float(4 * miss) ** 2 * is_exact, columns, margins, labels, fit.nobs)
@@ -112,7 +116,7 @@ def _with_exact_relations(fit: Fit, noise: Floats) -> tuple[Floats, Floats]:
     root = solution.factor.copy()
     if solution.kept.all():
         return root, np.zeros(len(solution.kept))
-    null = solution.null * (alias_parts(fit.moments, solution, unshifted=False) != 0)
+    null = exact_ties(fit)
     aliased = np.flatnonzero(~solution.kept)
     root[:, aliased] -= root[:, :-1] @ null / null[aliased, np.arange(len(aliased))]
     size = np.abs(null)
@@ -134,16 +138,24 @@ def _unshift_powers(fit: Fit, margins: Sequence[Terms], root: Floats) -> None:
 
 
 def orthonormal(vectors: Floats, tolerance: Floats) -> tuple[Floats, Mask]:
-    """Orthonormal rows made from the vectors in order, and which vectors added one."""
+    """Orthonormal rows from the vectors in order, and which vectors added one. One alone keeps its sign."""
     if len(vectors) > 1 and not tolerance.any():
         return np.linalg.qr(vectors.T).Q.T, np.ones(len(vectors), dtype=bool)
     basis, kept, rank = np.empty_like(vectors), np.zeros(len(vectors), dtype=bool), 0
     for start in range(0, len(vectors), _PANEL):
-        panel, first = _less(vectors[start : start + _PANEL], basis[:rank]), rank
-        for index, vector in enumerate(panel, start):
-            vector = _less(vector, basis[first:rank])
-            if (length := np.sqrt(vector @ vector)) > tolerance[index]:
-                basis[rank], kept[index] = vector / length, True
+        span, first = slice(start, start + _PANEL), rank
+        panel = _less(vectors[span], basis[:rank])
+        live = np.flatnonzero(np.einsum("ij,ij->i", panel, panel) > tolerance[span] ** 2)
+        if 2 < len(live) <= vectors.shape[1]:
+            axes, triangle = np.linalg.qr(panel[live].T)
+            # Householder's directions hold up to the first dependent vector.
+            count = int(np.cumprod(np.abs(triangle.diagonal()) > tolerance[span][live]).sum())
+            basis[rank : rank + count], kept[start + live[:count]] = axes.T[:count], True
+            rank, live = rank + count, live[count:]
+        for place in live:
+            vector = _less(panel[place], basis[first:rank])
+            if (length := np.sqrt(vector @ vector)) > tolerance[start + place]:
+                basis[rank], kept[start + place] = vector / length, True
                 rank += 1
     return basis[:rank], kept
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from slopewise.moments.plan import Indices
 from slopewise.relevance.evidence import Evidence
 from slopewise.relevance.space import Space, Terms, orthonormal
 from slopewise.sources.base import Floats
@@ -64,14 +65,9 @@ class Given:
             gain[place], rank[place], rss[place] = along @ along, len(basis), rest @ rest
         return Evidence(gain * (self.rss > 0), rank, rss * (rss > space.floor), self.df - rank)
 
-    def adding(self, terms: Collection[int]) -> Evidence:
-        """The one test of adding some terms together."""
-        larger = self.plus(terms)
-        return Evidence.between(*map(np.atleast_1d, (self.rss, self.df, larger.rss, larger.df)))
-
 
 class Within:
-    """A sub-model, solved so that the loss of any one of its terms can be read off."""
+    """A sub-model, solved so that the loss of any of its terms can be read off."""
 
     def __init__(self, space: Space, terms: Collection[int]) -> None:
         self.space = space
@@ -88,15 +84,17 @@ class Within:
         rest = space.vectors[-1] - self._effects @ self._basis
         self.rss, self.df = space.settled(float(rest @ rest)), space.rows - 1 - len(self._basis)
 
-    def _lost(self, term: int) -> Floats:
-        own = self.space.columns[term]
-        places = self._places[own.start : own.stop]
+    def _lost(self, terms: Collection[int]) -> Floats:
+        own = self.space.columns_of(terms)
+        places = self._places[own]
         lost: Floats = self._duals[places[places >= 0]]
         if len(lost) > 1:
             lost = np.linalg.qr(lost.T).Q.T
-        if len(lost) and self.space.tolerance[own.start : own.stop].any():
+        if len(lost) and self.space.tolerance[own].any():
             # An aliased column of another term takes over whichever of these directions it reaches.
-            reached = lost @ self._stand_ins[:, (self._aliased < own.start) | (self._aliased >= own.stop)]
+            stays = np.ones(len(self._places), dtype=bool)
+            stays[own] = False
+            reached = (lost @ self._stand_ins)[:, stays[self._aliased]]
             if len(lost) == 1:
                 return lost[: int(np.abs(reached).max(initial=0) <= 1)]
             axes, sizes, _ = np.linalg.svd(reached)
@@ -105,7 +103,7 @@ class Within:
 
     def directions(self, term: int) -> Floats:
         """Orthonormal rows that span what only this term reaches."""
-        return self._lost(term) @ self._basis
+        return self._lost([term]) @ self._basis
 
     def dropping_each(self, terms: list[int]) -> Evidence:
         space, count = self.space, len(terms)
@@ -115,7 +113,15 @@ class Within:
         gain, rank = np.zeros(count), np.ones(count, dtype=np.intp)
         gain[is_plain] = (self._duals @ self._effects)[self._places[columns[is_plain]]] ** 2
         for place in np.flatnonzero(~is_plain):
-            along = self._lost(terms[place]) @ self._effects
+            along = self._lost([terms[place]]) @ self._effects
             gain[place], rank[place] = along @ along, len(along)
-        gain *= gain + self.rss > space.floor
-        return Evidence(gain, rank, np.full(count, self.rss), np.full(count, self.df))
+        return self._evidence(gain, rank)
+
+    def dropping(self, terms: Collection[int]) -> Evidence:
+        """The one test of dropping some terms together."""
+        along = self._lost(terms) @ self._effects
+        return self._evidence(np.array([along @ along]), np.array([len(along)]))
+
+    def _evidence(self, gain: Floats, rank: Indices) -> Evidence:
+        gain = gain * (gain + self.rss > self.space.floor)
+        return Evidence(gain, rank, np.full(len(gain), self.rss), np.full(len(gain), self.df))

@@ -35,6 +35,7 @@ class Judgement:
 
     space: Space
     small: float
+    whole: Within  # The model with every term.
     verdicts: list[Verdict]
     alone: Evidence  # An interaction is never quite alone: it is tested given its margins.
     last: Evidence  # Given all the others.
@@ -58,9 +59,9 @@ def judge(space: Space, robust_p: Floats, small: float, may_fall_back: bool) -> 
         given = Given.of(space, margins)
         parts.append((terms, given.adding_each(terms)))
         own |= {term: given.directions([term]) for term in terms}
-    alone, parts = Evidence.gathered(count, parts), []
+    alone, parts, whole = Evidence.gathered(count, parts), [], Within(space, space.everything)
     for containing, terms in _grouped(range(count), space.containing.__getitem__):
-        model = Within(space, space.everything - containing)
+        model = Within(space, space.everything - containing) if containing else whole
         parts.append((terms, model.dropping_each(terms)))
         unique |= {term: model.directions(term) for term in terms}
     last = Evidence.gathered(count, parts)
@@ -96,6 +97,7 @@ def judge(space: Space, robust_p: Floats, small: float, may_fall_back: bool) -> 
     return Judgement(
         space=space,
         small=small,
+        whole=whole,
         verdicts=verdicts,
         alone=alone,
         last=last,
