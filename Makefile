@@ -29,8 +29,10 @@ $(BIN)/python:
 
 .venv/has-slopewise: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"
+	$(BIN)/python -m compileall -q src
 	touch $@
