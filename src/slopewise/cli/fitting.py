@@ -9,7 +9,7 @@ from slopewise.api.output import replacing
 from slopewise.api.pictures import picture_format, save_figure
 from slopewise.cli.printing import print_json
 from slopewise.design.binding import needed_names
-from slopewise.design.responses import has_several_responses, names_for_responses
+from slopewise.design.formula import responses_of
 from slopewise.errors import SlopewiseError, choose
 from slopewise.inference import hypotheses
 from slopewise.inference.distributions import check_level
@@ -43,7 +43,7 @@ def _kind(formula: str, options: Options) -> _Kind:
         return _Kind("--window", sw.fit_rolling, "window order min_rows", "")
     if "by" in options:
         return _Kind("--by", sw.fit_groups, "by", "save")
-    if has_several_responses(formula):
+    if len(responses_of(formula)) > 1:
         return _Kind("several responses", sw.fit_responses, "", "save")
     return _Kind("", sw.fit, "cov cluster solver rate seed", "anova test diagnose plot save")
 
@@ -63,9 +63,8 @@ def run(formula: str, data: Any, level: float, options: Options) -> None:
     check_level(level)
     _check(kind, options)
     keywords = {name: options[name] for name in f"weights {kind.keywords}".split() if name in options}
-    named = names_for_responses if has_several_responses(formula) else needed_names
     others = [options[name] for name in ("cluster", "order") if name in options] + options.get("by", [])
-    with open_source(data, (*named(formula, weights=options.get("weights")), *others)) as source:
+    with open_source(data, (*needed_names(formula, weights=options.get("weights")), *others)) as source:
         model = kind.function(formula, source, **keywords)
         is_plain = isinstance(model, sw.Model)
         if not is_plain and not kind.name:

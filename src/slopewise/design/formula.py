@@ -61,17 +61,19 @@ def _sides(text: str) -> Sides:
     return Sides(left, right, names_in(left, right), names_in(left), has_dot)
 
 
-def is_a_list(left: Node) -> bool:
-    """Whether a left side is several responses, as in `y1 + y2 ~`."""
+def responses_of(text: str) -> list[Node]:
+    """The responses of a formula, which has several if it starts like `y1 + y2 ~`."""
+    left = sides(text).left
     parts = [("+", left.first), *left.rest] if isinstance(left, Chain) else []
-    return bool(parts) and all(sign == "+" and names_in(part) for sign, part in parts)
+    is_a_list = parts and all(sign == "+" and names_in(part) for sign, part in parts)
+    return [part for _, part in parts] if is_a_list else [left]
 
 
 @lru_cache(maxsize=128)
 def expand(text: str, dot: tuple[str, ...]) -> Formula:
     """The formula's terms, with '.' standing for the columns named in `dot`."""
     parsed = sides(text)
-    if is_a_list(parsed.left):
+    if len(responses_of(text)) > 1:
         problem = "This has several responses. Fit them with fit_responses, or put their sum in I()."
         raise refusal(text, parsed.left.position, problem)
     algebra = _Algebra(text, dot)
