@@ -47,6 +47,9 @@ def test_findings_give_effects_and_cautions_in_words(table, in_chunks):
     result = sw.report("y ~ x", in_chunks(table, 100))
     assert f"For each extra unit of x, y is {result.model.coef[1]:.3g} higher" in result.findings[1]
     assert any(sentence.startswith("Row 10 sways the fit") for sentence in result.findings)
+    text = Page(result.html).text
+    assert text.count(result.explanation.sentences[1]) == 1
+    assert "unique R²" in text
     assert [tag for tag, _ in Page(result._repr_html_()).tags] == ["iframe"]
 
 
