@@ -140,6 +140,9 @@ def test_arrays_are_paired_by_position_however_they_are_cut(table, tmp_path):
 def test_a_dict_of_dask_columns(table):
     columns = {"y": da.from_array(table.y.to_numpy(), 500), "g": table.g, "a": table.a.to_numpy()}
     assert_same_model(sw.fit("y ~ a + g", columns), sw.fit("y ~ a + g", table))
+    model = sw.fit("y ~ b + g", table)
+    lazy = model.predict({"b": da.from_array(table.b.to_numpy(), 500), "g": "m"})
+    np.testing.assert_allclose(lazy.compute(), model.predict(table.assign(g="m")))
 
 
 def test_arrays_that_cannot_be_paired_are_refused(table):
@@ -147,6 +150,8 @@ def test_arrays_that_cannot_be_paired_are_refused(table):
     assert refusal(sw.fit_xy, x, da.ones(9)) == refusal(sw.fit_xy, np.ones((10, 2)), np.ones(9))
     assert "cannot be paired" in refusal(sw.fit_xy, frame.a, frame.y[frame.w > 1])
     assert "no named columns" in refusal(sw.fit, "y ~ x", x)
+    assert "concat" in refusal(sw.fit, "y ~ a", [frame, frame])
+    assert "Join them" in refusal(sw.fit_xy, [x, x], np.ones(10))
     assert "single value" in refusal(sw.fit_xy, x, x.sum())
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from comparing import assert_same_model, refusal
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 
 import slopewise as sw
 from slopewise.sources.cluster import connection, files
@@ -99,6 +99,12 @@ def test_the_command_line_fits_and_predicts(cluster, cli, table, folder):
     pd.testing.assert_frame_equal(written[table.columns], table)
     with pytest.warns(sw.SlopewiseWarning):
         np.testing.assert_allclose(written.prediction, local.predict(table))
+
+
+def test_workers_with_another_version_are_refused(cluster, monkeypatch, penguins):
+    monkeypatch.setattr(Client, "run", lambda *_, **__: {"a worker": "0.0.1"})
+    data = sw.read(penguins, scheduler=cluster.scheduler.address)
+    assert "has slopewise 0.0.1" in refusal(sw.fit, "body_mass_g ~ sex", data)
 
 
 def test_an_unreachable_scheduler_is_refused(monkeypatch, penguins):

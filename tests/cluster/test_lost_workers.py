@@ -5,8 +5,10 @@ import signal
 
 import dask
 import dask.dataframe as dd
+import pytest
 from comparing import assert_same_model, refusal
 from distributed import KilledWorker, get_worker
+from distributed.client import FutureCancelledError
 
 import slopewise as sw
 
@@ -29,9 +31,16 @@ def test_a_worker_killed_in_mid_fit_loses_no_row_and_counts_none_twice(client, t
     assert_same_model(spread, sw.fit("y ~ a + b", table, cov="HC3"))
 
 
-def test_a_partition_that_ends_every_worker_is_explained(table):
+@pytest.mark.parametrize(
+    ("failure", "words"),
+    [
+        (KilledWorker("slopewise-read", None, 3), "lack of memory"),
+        (FutureCancelledError("slopewise-read", "scheduler-connection-lost"), "The cluster stopped"),
+    ],
+)
+def test_what_dask_cannot_recover_from_is_explained(table, failure, words):
     def get(graph, keys):
-        raise KilledWorker("slopewise-read", None, 3)
+        raise failure
 
     with dask.config.set(scheduler=get):
-        assert "lack of memory" in refusal(sw.fit, "y ~ a", dd.from_pandas(table, 2))
+        assert words in refusal(sw.fit, "y ~ a", dd.from_pandas(table, 2))

@@ -15,6 +15,7 @@ from slopewise.errors import SlopewiseError, choose, counted, warn
 from slopewise.inference.distributions import critical_t
 from slopewise.inference.fit import Fit
 from slopewise.inference.prediction import Interval, Predictor
+from slopewise.inference.sparse import from_nonzeros
 from slopewise.sources.arrays import array_source
 from slopewise.sources.base import Floats, Labels, Request, Source, Table
 from slopewise.sources.hints import Files
@@ -82,6 +83,8 @@ def per_row(source: Source, request: Request, compute: Callable[[Source], T]) ->
 
 
 def predict(predictor: Predictor, source: Source) -> Floats:
+    if (quick := from_nonzeros(predictor, source)) is not None:
+        return quick
     return per_row(source, reader(predictor.moments.design, "predict").request, partial(_vector, predictor))
 
 

@@ -10,7 +10,10 @@ def is_dask(value: Any) -> bool:
 
 
 def holds_dask(*values: Any) -> bool:
-    """Whether any of these is a Dask collection, or a dict with one in it. Dask is not loaded to find out."""
-    return "dask" in sys.modules and any(
-        any(map(is_dask, value.values())) if isinstance(value, dict) else is_dask(value) for value in values
-    )
+    """Whether any of these is a Dask collection, or a dict or list of them. This loads nothing."""
+    return "dask" in sys.modules and any(map(_holds_dask, values))
+
+
+def _holds_dask(value: Any) -> bool:
+    inside = value.values() if isinstance(value, dict) else value[:1] if isinstance(value, list) else [value]
+    return any(map(is_dask, inside))

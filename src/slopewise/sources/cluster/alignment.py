@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.errors import SlopewiseError, quoted
-from slopewise.sources.cluster import is_dask
+from slopewise.sources.cluster import holds_dask, is_dask
 from slopewise.sources.memory import common_length
 
 
@@ -50,6 +50,8 @@ def aligned(named: Mapping[str, Any]) -> list[Any]:
 
 def _by_rows(name: str, value: Any) -> Any:
     if not is_dask(value):
+        if holds_dask(value):
+            raise SlopewiseError(f"{name} holds several Dask collections. Join them into one array or frame.")
         value = np.asanyarray(value, object if isinstance(value, list | tuple) else None)
     if not getattr(value, "ndim", 0):
         raise SlopewiseError(f"{quoted(name)} is a single value. Pass an array with one value for each row.")

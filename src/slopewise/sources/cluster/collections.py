@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from slopewise.errors import SlopewiseError
 from slopewise.sources.arrays import array_source
 from slopewise.sources.base import Column, Request, Source
@@ -71,7 +73,8 @@ class CollectionSource(PartitionedSource):
 
     def _is_untyped(self, name: str) -> bool:
         """Whether only the rows can say what a column holds."""
-        if self._empty.values_at(self._empty._header.position(name)).dtype.kind not in "OSTU":
+        values = self._empty.values_at(self._empty._header.position(name))
+        if not isinstance(values, list) and values.dtype.kind not in "OSTU":  # A list stands for a constant.
             return False
         return self._empty.column(name).levels in ((), _UNKNOWN_CATEGORIES)
 
@@ -139,8 +142,12 @@ def _spread(count: int) -> list[int]:
 def table_source(data: Any, names: Sequence[str] = ()) -> CollectionSource:
     """For a Dask frame or series, or a dict of columns of which some are Dask's."""
     if isinstance(data, dict):
-        columns = {str(name): values for name, values in data.items()}
-        return CollectionSource(aligned(columns), partial(_columns, tuple(columns)), names)
+        given = {str(name): values for name, values in data.items()}
+        columns = {name: values for name, values in given.items() if not np.isscalar(values)}
+        constants = given | dict.fromkeys(columns)  # The columns keep their places.
+        return CollectionSource(aligned(columns), partial(_columns, constants, tuple(columns)), names)
+    if isinstance(data, list):
+        raise SlopewiseError("The data is a list of Dask collections. Join them with dask.dataframe.concat.")
     if not getattr(data, "ndim", 0) or (is_array(data) and not data.dtype.names):
         raise SlopewiseError(
             f"A Dask {type(data).__name__} has no named columns. Pass a Dask DataFrame or a dict of "
@@ -161,8 +168,8 @@ def _table(piece: Any) -> MemorySource:
     return source
 
 
-def _columns(names: Sequence[str], *pieces: Any) -> MemorySource:
-    return _table(_paired(names, pieces))
+def _columns(constants: dict[str, Any], names: Sequence[str], *pieces: Any) -> MemorySource:
+    return _table(constants | _paired(names, pieces))
 
 
 def _matrix(names: Sequence[str], *pieces: Any) -> Any:
