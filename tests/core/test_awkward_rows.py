@@ -116,6 +116,8 @@ def test_tables_are_of_the_kind_that_went_in():
     [
         (lambda: sw.fit("y ~ a", DATA, cov="HC9"), "classical, HC0"),
         (lambda: sw.fit("y ~ a", DATA, weights=DATA["w"]), "name of a column"),
+        (lambda: sw.fit("y ~ a", DATA).equation(0), "from 1 to 17"),
+        (lambda: sw.load(None), "path of a file"),
         (lambda: sw.fit(DATA, "y ~ a"), "formula comes first"),
         (lambda: sw.fit("y ~ a", DATA | {"site": np.ones(600)}, cluster="site"), "two clusters"),
         (lambda: sw.fit("y ~ a", DATA).tidy(level=95), "between 0 and 1"),

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -171,3 +173,14 @@ def test_robust_errors_keep_their_digits_on_nearly_equal_columns(backend):
     close, apart = (sw.fit_xy(np.c_[a, other], FRAME["y"], cov="HC3") for other in (a + b / 2**18, b))
     assert_close(close.se[2], apart.se[2] * 2**18, 10.0**-close.digits)
     assert close.digits >= 9
+
+
+@pytest.mark.parametrize("terms", list(itertools.permutations(["start", "duration", "end"])))
+def test_a_small_part_of_an_exact_sum_is_still_tied(terms):
+    start, duration = np.round(1.7e12 + 1e10 * FRAME["a"]), np.round(100 * FRAME["b"])
+    frame = FRAME.assign(start=start, duration=duration, end=start + duration)
+    model = sw.fit(f"y ~ {' + '.join(terms)} + c", frame)
+    assert model.anova()["df"].tolist() == [0, 0, 0, 1]
+    assert all(term in model.notes[0].partition(": ")[2] for term in terms)
+    with pytest.warns(sw.SlopewiseWarning, match="cannot identify"):
+        assert np.isnan(model.predict(frame.assign(end=frame["end"] + 50))).all()

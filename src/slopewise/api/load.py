@@ -3,10 +3,9 @@
 import hashlib
 import json
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
-from slopewise.api.output import PathLike, replacing
+from slopewise.api.output import PathLike, as_path, replacing
 from slopewise.errors import SlopewiseError, quoted
 
 FORMAT, VERSION = "slopewise", 1
@@ -39,8 +38,9 @@ def load(path: PathLike) -> Any:
     damaged = SlopewiseError(
         f"{shown} is damaged, or is not a slopewise model. Fit and save the model again."
     )
+    file = as_path(path)
     try:
-        saved = json.loads(Path(path).expanduser().read_bytes())
+        saved = json.loads(file.read_bytes())
     except OSError as error:
         raise SlopewiseError(f"Cannot read the model {shown}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError):

@@ -13,10 +13,16 @@ from slopewise.errors import SlopewiseError, quoted
 PathLike = str | os.PathLike[str]
 
 
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise SlopewiseError(f"Expected the path of a file, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A file to write, which takes the path's place only when the block ends without an error."""
-    target = Path(path).expanduser()
+    target = as_path(path)
     try:
         if target.exists() and not target.is_file():
             with target.open("wb") as device:  # A pipe or /dev/stdout must be written, not replaced.

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from slopewise.api.output import PathLike, replacing
+from slopewise.api.output import PathLike, as_path, replacing
 from slopewise.errors import SlopewiseError, quoted
 
 if TYPE_CHECKING:
@@ -16,7 +15,7 @@ FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 
 def picture_format(path: PathLike) -> str:
     """The format that a path's extension names. Call it before long work, to refuse a bad path early."""
-    target = Path(path).expanduser()
+    target = as_path(path)
     kind = target.suffix.lower().removeprefix(".")
     if kind not in FORMATS:
         endings = ", ".join(f".{name}" for name in FORMATS)

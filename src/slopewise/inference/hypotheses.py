@@ -8,7 +8,8 @@ import numpy as np
 
 from slopewise.errors import SlopewiseError, listed
 from slopewise.inference.fit import Fit, FTest
-from slopewise.moments.submodels import alias_parts, lost_directions
+from slopewise.moments.submodels import lost_directions
+from slopewise.moments.ties import unshifted_ties
 from slopewise.syntax.restrictions import parse_restrictions
 
 _RANK_TOLERANCE = 1e-10
@@ -55,7 +56,7 @@ def linear_test(fit: Fit, hypothesis: str) -> FTest:
     rows = np.array(parse_restrictions(hypothesis, fit.layout.names))
     weights, constants = rows[:, :-1], rows[:, -1]
     if len(solution.slack):
-        relations = solution.relations * (alias_parts(fit.moments, solution, unshifted=True) != 0)
+        relations = unshifted_ties(fit.moments, solution)
         unidentified = np.abs(weights @ relations) > 1e-6 * (np.abs(weights) @ np.abs(relations))
         if unidentified.any():
             aliased = np.array(fit.layout.names)[~solution.kept][unidentified.any(axis=0)]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.inference.fit import Fit
-from slopewise.moments.submodels import alias_parts, contributions
+from slopewise.moments.submodels import contributions
+from slopewise.moments.ties import unshifted_ties
 from slopewise.sources.base import Floats
 
 _NEARLY = 1e-3  # Of a column's variance left unexplained: a VIF of 1,000.
@@ -35,9 +36,9 @@ def exact_relations(fit: Fit) -> list[Relation]:
     solution = fit.solution
     if solution.kept.all():
         return []
-    parts = alias_parts(fit.moments, solution, unshifted=True)
+    ties = unshifted_ties(fit.moments, solution)
     return [
-        _relation(fit, column, solution.relations[:, place], parts[:, place] != 0)
+        _relation(fit, column, ties[:, place], ties[:, place] != 0)
         for place, column in enumerate(np.flatnonzero(~solution.kept).tolist())
     ]
 

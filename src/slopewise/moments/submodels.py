@@ -11,6 +11,7 @@ from slopewise.moments.moments import Moments
 from slopewise.moments.rows import response_units
 from slopewise.moments.solution import Solution
 from slopewise.moments.sums import Sums
+from slopewise.moments.ties import exact_ties, unshifted_ties
 from slopewise.sources.base import Floats
 
 _RANK_TOLERANCE = 1e-7
@@ -60,13 +61,8 @@ def contributions(moments: Moments, solution: Solution, combinations: Floats, un
 
 def alias_parts(moments: Moments, solution: Solution, unshifted: bool) -> Floats:
     """The `contributions` to each aliased column's relation, with zeros for those that are only rounding."""
-    aliased = np.flatnonzero(~solution.kept), np.arange(len(solution.slack))
-    shifted = contributions(moments, solution, solution.null, unshifted=False)
-    parts = contributions(moments, solution, solution.relations, unshifted=True) if unshifted else shifted
-    floor = solution.slack * math.sqrt(moments.total_weight) * np.abs(parts[aliased] / shifted[aliased])
-    is_real = np.abs(parts) > floor
-    is_real[aliased] = True
-    return parts * is_real
+    ties = (unshifted_ties if unshifted else exact_ties)(moments, solution)
+    return contributions(moments, solution, ties, unshifted)
 
 
 def lost_directions(moments: Moments, solution: Solution, dropped: Collection[int]) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from slopewise.errors import SlopewiseError, quoted
 from slopewise.present.document import number
 
 
@@ -13,6 +14,8 @@ def compact(value: float, digits: int = 4) -> str:
 
 def linear_sum(constant: float, terms: Iterable[tuple[str, float]], digits: int = 4) -> str:
     """Such as '3.2 + a - 0.5 * b'."""
+    if not isinstance(digits, int) or not 1 <= digits <= 17:
+        raise SlopewiseError(f"digits cannot be {quoted(digits)}. Use a whole number from 1 to 17.")
     text = compact(constant, digits) if constant else ""
     for name, weight in terms:
         size = compact(abs(weight), digits)

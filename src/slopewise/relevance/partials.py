@@ -7,9 +7,9 @@ from slopewise.inference.fit import Fit
 from slopewise.moments.fitting import least_squares
 from slopewise.moments.rows import response_units
 from slopewise.moments.submodels import contributions
+from slopewise.moments.ties import exact_ties
 from slopewise.relevance.pairs import Estimates, correlation_of, pairs_of
 from slopewise.relevance.space import Space
-from slopewise.relevance.ties import exact_ties
 from slopewise.sources.base import Floats, Source
 
 _PARALLEL = 1 - 1e-9
@@ -25,7 +25,9 @@ def partial_correlations(design: Design, source: Source, has_target: bool) -> Es
     moments, solution = fit.moments, fit.solution
     ties = np.zeros((len(design.inputs), len(solution.slack)))
     if len(solution.slack):
-        ties[:-1] = contributions(moments, solution, exact_ties(fit), unshifted=False)[1:]
+        ties[:-1] = contributions(moments, solution, exact_ties(fit.moments, fit.solution), unshifted=False)[
+            1:
+        ]
     # The inner products of these rows are the inverse of the cross-products.
     duals = np.zeros((len(design.inputs), solution.rank + 1))
     duals[:-1, :-1], rank = solution.whiten[1:], solution.rank

@@ -18,7 +18,7 @@ from slopewise.inference.fit import Fit
 from slopewise.moments.plan import Indices
 from slopewise.moments.rows import response_units
 from slopewise.moments.submodels import alias_parts
-from slopewise.relevance.ties import column_noise, exact_ties
+from slopewise.moments.ties import column_noise, exact_ties
 from slopewise.sources.base import Floats
 
 Terms = frozenset[int]
@@ -51,7 +51,7 @@ class Space:
                 k for k, each in enumerate(terms) if each.variables < terms[index].variables
             )
 
-        noise = column_noise(fit)
+        noise = column_noise(fit.moments, fit.solution)
         root, slack = _with_exact_relations(fit, noise)
         _unshift_powers(fit, margins, root)
         residual = solution.residual_norm / response_units(fit.moments.basis)[1]
@@ -116,7 +116,7 @@ def _with_exact_relations(fit: Fit, noise: Floats) -> tuple[Floats, Floats]:
     root = solution.factor.copy()
     if solution.kept.all():
         return root, np.zeros(len(solution.kept))
-    null = exact_ties(fit)
+    null = exact_ties(fit.moments, fit.solution)
     aliased = np.flatnonzero(~solution.kept)
     root[:, aliased] -= root[:, :-1] @ null / null[aliased, np.arange(len(aliased))]
     size = np.abs(null)
