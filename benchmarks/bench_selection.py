@@ -77,7 +77,7 @@ def memory(*arguments):
 
 
 def jobs():
-    for columns, used in ((40, 5), (40, 10), (45, 20)) if has_leaps() else ():
+    for columns, used in ((40, 5), (40, 10), (45, 12)) if has_leaps() else ():
         name = f"best subsets of {columns} correlated predictors ({used} matter), against R's leaps"
         yield Figure(name, partial(against_leaps, columns, used), "5×")
     yield penalty_job("ten-fold lasso, 200k × 100, 10 matter", *sparse_data(200_000, 100, 10), 1, 8)

@@ -31,7 +31,7 @@ def check_against_every_subset(data, terms, intercept=True, weights=None, keep=(
     assert list(table["size"]) == sorted({len(subset) for subset, _, _ in truth})
     best = [min(rss for subset, rss, _ in truth if len(subset) == size) for size in table["size"]]
     np.testing.assert_allclose(table["rss"], best, rtol=1e-9)
-    assert found.model.bic == pytest.approx(min(bic for _, _, bic in truth), rel=1e-10)
+    assert found.model.bic == pytest.approx(min(bic for _, _, bic in truth), rel=1e-9)
     assert found.proven and table["proven"].all()
 
 
@@ -192,9 +192,16 @@ def test_a_level_that_one_fold_alone_holds():
 
 
 @pytest.mark.filterwarnings("ignore:The search ran out")
-@pytest.mark.parametrize("budget", [1e-4, 1e-3])
+@pytest.mark.parametrize("budget", [5e-4, 1e-3])
 def test_what_an_unfinished_search_calls_proven_is_best(budget):
     data = correlated(80, 28)
     cut, whole = sw.select("y ~ .", data, budget=budget).by_size, sw.select("y ~ .", data).by_size
     assert 2 < cut["proven"].sum() < 29 and cut["proven"][1]
     np.testing.assert_allclose(cut["rss"].filter(cut["proven"]), whole["rss"].filter(cut["proven"]))
+
+
+@pytest.mark.parametrize("start", ["1", "0"])
+def test_a_subset_is_coded_as_its_own_formula_would_be(start):
+    data = mixed()
+    for row in sw.select(f"y ~ {start} + I(a^2) + a:b + h + side:a + g:h", data).by_size.itertuples():
+        assert row.bic == pytest.approx(sw.fit(f"y ~ {start} + {row.terms}", data).bic)

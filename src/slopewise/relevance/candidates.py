@@ -28,6 +28,8 @@ def margins(design: Design) -> Mask:
     """
     terms = design.terms
     needs = np.zeros((len(terms), len(terms)), dtype=bool)
+    coded = (index for index, term in enumerate(terms) for part in term.parts if isinstance(part, Coded))
+    first_factor = next(coded, 0)
     for index, term in enumerate(terms):
         if len(term.variables) == 1:
             continue
@@ -35,7 +37,10 @@ def margins(design: Design) -> Mask:
         for node, part in zip(design.formula.terms[index], term.parts, strict=True):
             if isinstance(part, Coded) and not part.full:
                 rest = term.variables - {node}
-                needs[index, next(at for at, other in enumerate(terms) if rest <= other.variables)] = True
+                holder = next(at for at, other in enumerate(terms) if rest <= other.variables)
+                needs[index, holder] = True
+                if not design.intercept and terms[holder].variables != rest and first_factor < index:
+                    needs[index, first_factor] = True  # Or else this factor would get every level.
         needs[index] |= needs[needs[index]].any(axis=0)
     return needs
 

@@ -58,6 +58,8 @@ class Search:
 def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: Wishes) -> Search:
     """`parts` are the folds' sums, or empty for no cross-validation."""
     design, rows = moments.design, moments.sums.rows
+    if not solution.rank:
+        raise SlopewiseError("Every term is zero in every row, so there is nothing to choose. Offer others.")
     candidates = Candidates.of(moments, solution, margins(design))
     limits, cap = _limits(candidates, solution, wishes)
     default = _BUDGET if np.count_nonzero(~limits.kept) <= _PROVABLE_TERMS else _SHORT_BUDGET
@@ -65,7 +67,8 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
     with tracking("Searching subsets", budget if 0 < budget < math.inf else None) as advance, one_blas_thread:
         found = best_subsets(candidates, _for_rows(limits, wishes.criterion, rows), budget, advance)
     sizes = np.flatnonzero(~np.isnan(found.rss[:-1]))
-    if not len(sizes) or (wishes.criterion != "cv" and np.isnan(found.rss[-1])):
+    is_exact = found.rank[sizes] + design.intercept >= rows
+    if is_exact.all() or (wishes.criterion != "cv" and np.isnan(found.rss[-1])):
         raise SlopewiseError(
             f"With {counted(rows, 'row')}, even the smallest model leaves no residual to judge it by. "
             "Add rows, or keep fewer terms."
@@ -80,7 +83,9 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
         weights, squares = np.array([t.weight for t in trials]), np.array([t.squares for t in trials])
         by_size = Validation.pooled(squares[:, sizes], weights)
         if wishes.criterion == "cv":
-            place = int(sizes[by_size.choice(wishes.rule)])
+            place = int(
+                sizes[by_size._replace(mse=np.where(is_exact, np.nan, by_size.mse)).choice(wishes.rule)]
+            )
         by_size = by_size.in_units(candidates.unit)
         table |= {"cv_mse": by_size.mse, "cv_se": by_size.se}
         extras = {
