@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slopewise.api.model import as_records
 from slopewise.api.prediction import KINDS
@@ -126,7 +127,7 @@ class ManyModels(Displayed):
         return [Heading(" ".join(title.split())), *grids, Bullets(lines)]
 
 
-def read_only(array: Any) -> Any:
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """A view, since a copy could be as large as the data."""
     view = array.view()
     view.flags.writeable = False
@@ -156,7 +157,7 @@ def _plain(values: Any) -> Any:
     if isinstance(values, Labels):
         return np.array([*values.levels, None], dtype=object)[values.codes]
     if values.dtype.kind == "M":
-        return np.where(np.isnat(values), None, np.datetime_as_string(values).astype(object))  # type: ignore[call-overload]
+        return np.where(np.isnat(values), None, np.datetime_as_string(values).astype(object))
     return values
 
 

@@ -1,10 +1,12 @@
 """Models by group and by response as the content of saved files. Estimates are solved again on loading."""
 
+from functools import partial
+
 import numpy as np
 
 from slopewise.api.groups import GroupModels
 from slopewise.api.load import save
-from slopewise.api.model_file import _available
+from slopewise.api.model_file import available_flavour
 from slopewise.api.output import PathLike
 from slopewise.api.records import Record, _sums_from, _sums_record, design_from, design_record, pack, unpack
 from slopewise.api.responses import ResponseModels
@@ -35,7 +37,7 @@ def save_groups(models: GroupModels, path: PathLike) -> None:
         "design": design_record(models._design),
         "levels": stack.features.levels,
         "exponent": _exponent_record(stack.basis),
-        "rows": pack(stack.rows * 1.0),
+        "rows": pack(stack.rows.astype(np.float64)),
         "shifts": pack(stack.shifts),
         "sums": pack(stack.sums),
         "log_weights": pack(grouped.log_weights),
@@ -67,7 +69,7 @@ def groups_from(record: Record) -> GroupModels:
     )
     kinds = tuple(Kind(each["kind"]) for each in record["by"])
     return GroupModels(
-        fits, kinds, counts, record["no_group"], _available(record["tables"]), tuple(record["notes"])
+        fits, kinds, counts, record["no_group"], available_flavour(record["tables"]), tuple(record["notes"])
     )
 
 
@@ -132,14 +134,13 @@ def responses_from(record: Record) -> ResponseModels:
         plan = joint_plan(design, nodes)
         basis = _basis_from(plan, unpack(each["shift"], len(plan.design.inputs)), each["exponent"])
         own = {place: _levelled(sums, plan_for(design)) for place, sums in enumerate(each["own"])}
-        panels.append(
-            (Panel(design, nodes, basis, each["exact"]), PanelSums(_levelled(each["joint"], plan), own))
-        )
-    fits = ResponseFits.of([Member(*panels[each["panel"]], each["place"]) for each in record["responses"]])
+        summed = PanelSums(_levelled(each["joint"], plan), own)
+        panels.append(partial(Member, Panel(design, nodes, basis, each["exact"]), summed))
+    fits = ResponseFits.of([panels[each["panel"]](each["place"]) for each in record["responses"]])
     fits.estimates  # noqa: B018 (any damage shows now)
     names = tuple(each["name"] for each in record["responses"])
     return ResponseModels(
-        record["formula"], names, fits, _available(record["tables"]), tuple(record["notes"])
+        record["formula"], names, fits, available_flavour(record["tables"]), tuple(record["notes"])
     )
 
 

@@ -14,8 +14,9 @@ from slopewise.api import prediction
 from slopewise.api.many import Columns, ManyModels, failures, interval_columns, is_for_new_row, warn_of
 from slopewise.api.model import Model
 from slopewise.api.output import PathLike
+from slopewise.design.binding import needed_names
 from slopewise.design.frame import Frame, reader
-from slopewise.design.responses import bind_responses, for_response, names_for_responses
+from slopewise.design.responses import bind_responses, for_response
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, listed, quoted, suggestion
 from slopewise.inference.distributions import critical_t
@@ -38,10 +39,9 @@ _NO_FIT = ("a response has no fit",)
 def fit_responses(formula: str, data: Any, weights: str | None = None) -> ResponseModels:
     """Fits each response of a formula such as "y1 + log(y2) ~ x" on its own complete rows, in one pass.
 
-    On the left, '.' stands for every numeric column that is not used otherwise. `data` and `weights` are as
-    for `fit`.
+    '.' leaves out every response. `data` and `weights` are as for `fit`.
     """
-    with open_source(data, names_for_responses(formula, weights)) as source:
+    with open_source(data, needed_names(formula, weights=weights)) as source:
         design, responses = bind_responses(formula, source, weights)
         fits = ResponseFits.fitted(design, list(responses.values()), source)
         fits.estimates  # noqa: B018 (any refusal comes now)
@@ -167,9 +167,10 @@ def _predictions(fits: ResponseFits, names: Sequence[str] | None, source: Source
 
 
 def _beside(intervals: dict[str, Interval | None], frame: Frame) -> tuple[pl.DataFrame, Counter[str]]:
-    columns, failed, uncounted = {}, Counter[str](), np.ones(frame.rows, dtype=bool)
+    columns: Columns = {}
+    failed, uncounted = Counter[str](), np.ones(frame.rows, dtype=bool)
     for name, interval in intervals.items():
-        predicted, notes = _predicted(interval and interval.fit, frame, interval)
+        predicted, notes = _predicted(interval.fit if interval else None, frame, interval)
         columns |= {f"{name}_{part}": values for part, values in interval_columns(predicted, notes).items()}
         failed += failures(predicted.prediction[uncounted], predicted.note[uncounted], notes)
         uncounted &= ~np.isnan(predicted.prediction)

@@ -86,7 +86,7 @@ class RollingModels(ManyModels):
     @property
     def prediction(self) -> Floats:
         """Each row's one-step-ahead prediction, from the last window that ends before it."""
-        return read_only(self._fits.prediction)  # type: ignore[no-any-return]
+        return read_only(self._fits.prediction)
 
     @property
     def _estimates(self) -> Estimates:

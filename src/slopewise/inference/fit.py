@@ -18,7 +18,7 @@ from slopewise.moments.solution import Solution, digits_within
 from slopewise.moments.submodels import effects
 from slopewise.sources.base import Floats
 
-_NEGLIGIBLE = 1e-12
+NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +127,7 @@ class Fit:
         if self.sandwich is None or self.sandwich.blind is None:
             return False
         hidden = self.sandwich.blind @ loadings
-        return (hidden * hidden).sum(axis=0) > _NEGLIGIBLE * (loadings * loadings).sum(axis=0)
+        return (hidden * hidden).sum(axis=0) > NEGLIGIBLE * (loadings * loadings).sum(axis=0)
 
     @cached_property
     def se(self) -> Floats:
@@ -153,14 +153,14 @@ class Fit:
 
     def wald(self, directions: Floats, values: Floats) -> float:
         """The Wald statistic for estimates along orthonormal directions that exceed the null by `values`."""
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
+            if self.sandwich is None or not len(values):
+                return float((np.hypot.reduce(values, initial=0.0) / self.sigma) ** 2) if len(values) else 0.0
             scores = values / self.sigma
-        if self.sandwich is None or not len(values):
-            return float(scores @ scores)
         variances, axes = np.linalg.eigh(directions.T @ self.sandwich.meat @ directions)
         if (
             np.any(self._is_blind(directions))
-            or not variances[0] > _NEGLIGIBLE * np.abs(self.sandwich.meat).max()
+            or not variances[0] > NEGLIGIBLE * np.abs(self.sandwich.meat).max()
         ):
             return math.nan
         return float(((scores @ axes) ** 2 / variances).sum())

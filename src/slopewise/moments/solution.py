@@ -73,7 +73,7 @@ def solve_quickly(moments: Moments) -> Solution | None:
                 return None
             live = np.flatnonzero(squares) if live is None else live[squares[live] != 0]
         try:
-            triangle = np.linalg.cholesky(gram if live is None else gram[np.ix_(live, live)]).T
+            triangle: Any = np.linalg.cholesky(gram if live is None else gram[np.ix_(live, live)]).T
             whiten = _inverse(triangle)
         except np.linalg.LinAlgError:
             return None
@@ -209,7 +209,7 @@ def relative_error(
 
 def allowance(tolerance: Any, norm: Any) -> Any:
     """How far a column may stray from an exact relation in rows that still count as obeying it."""
-    return 4 * tolerance + 1e-8 * norm
+    return 4 * tolerance + 1e-10 * norm
 
 
 def _finish(moments: Moments, parts: _Parts, squares: Floats, error: float) -> Solution:

@@ -90,7 +90,7 @@ def note_counts(notes: Labels, noun: str, names: Sequence[str] | None = None) ->
         which = (
             ""
             if names is None
-            else f" ({listed((names[i] for i in np.flatnonzero(notes.codes == code)), 4)})"
+            else f" ({listed((names[i] for i in np.flatnonzero(notes.codes == code).tolist()), 4)})"
         )
         lines.append(f"{counted(counts[code], noun)}{which}: {notes.levels[code]}.")
     if rest := int(counts[commonest[_MOST_NOTES:]].sum()):

@@ -13,7 +13,7 @@ from slopewise.inference.redundancy import Relation, exact_relations, near_relat
 from slopewise.moments.moments import Moments, why_dropped
 from slopewise.moments.solution import PROMISED_DIGITS
 from slopewise.moments.sums import Sums
-from slopewise.present.document import Bullets, Document, Grid, Heading, Paragraph, number, p_value
+from slopewise.present.document import Bullets, Document, Grid, Heading, number, p_value
 from slopewise.present.equations import linear_sum
 from slopewise.sources.base import Floats
 from slopewise.syntax.spelling import spell
@@ -121,10 +121,7 @@ def cautions(fit: Fit) -> list[str]:
     elif not fit.solution.residual_norm:
         notes.append("The fit is exact. Check that the response is not computed from the predictors.")
     if fit.digits < PROMISED_DIGITS:
-        notes.append(
-            f"Trust only about {counted(fit.digits, 'digit')} of the estimates and standard errors: "
-            "the columns are nearly dependent, or the fit is nearly exact."
-        )
+        notes.append(f"Trust only about {counted(fit.digits, 'digit')} of the estimates and standard errors.")
     return notes
 
 
@@ -187,11 +184,3 @@ def equation(layout: Layout, coef: Floats, digits: int) -> str:
     return (
         f"{design.response_label} = {linear_sum(coef[0] if first else 0.0, terms[first:] + offsets, digits)}"
     )
-
-
-def hypothesis_summary(hypothesis: str, test: FTest) -> Document:
-    if math.isnan(test.p):
-        verdict = "The test is undefined: there are too few rows or clusters for it."
-    else:
-        verdict = f"{describe_test(test)}: {'rejected' if test.p < 0.05 else 'not rejected'} at the 5% level."
-    return [Heading(f"Hypothesis: {hypothesis}"), Paragraph(verdict)]

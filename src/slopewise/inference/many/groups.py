@@ -103,7 +103,7 @@ class GroupFits:
         prediction, variance = np.full((2, frame.rows), np.nan)
         ready, step = np.flatnonzero(note == NO_NOTE), max(256, _TILE_CELLS // stack.features.count)
         for rows in (ready[first : first + step] for first in range(0, len(ready), step)):
-            values = np.array([each[rows] for each in frame.values], dtype=np.float64)
+            values = [each[rows] for each in frame.values]
             inputs = Inputs.of(stack.features, stack.basis, values, [each[rows] for each in codes])
             prediction[rows], variance[rows] = self.solved.apply(
                 stack, groups[rows], inputs, level is not None

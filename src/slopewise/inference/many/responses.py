@@ -108,7 +108,9 @@ class ResponseFits:
             se = np.linalg.norm(each.solution.spread, axis=1, keepdims=True) * quality.sigma
             estimates.put(indices, _laid_out(layout, each.moments.layout, each.coef, se, quality, each.error))
         for index, fit in singles.items():
-            quality = Quality(*(part if isinstance(part, bool) else np.array([part]) for part in fit.quality))
+            quality = Quality._make(np.array([part]) for part in fit.quality)._replace(
+                intercept=self.design.intercept
+            )
             error = np.array([fit.solution.error])
             estimates.put(
                 np.array([index]),

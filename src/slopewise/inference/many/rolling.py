@@ -62,17 +62,21 @@ def fit_windows(
     layout, total = columns_for(basis.plan, features.levels).layout, len(held.usable)
     _check_size(total, len(layout.names))
     rows = _sorted_rows(held.times)
-    values = np.array([each[rows] for each in held.values], dtype=np.float64)
+    values = [each[rows] for each in held.values]
     codes = [
         recode(each, known)[rows] for each, known in zip(held.labels, layout.level_positions, strict=True)
     ]
-    usable, count = held.usable[rows], values.shape[1]
-    every = complete = Inputs.of(features, basis, values, [np.maximum(each, 0) for each in codes])
+    usable, count = held.usable[rows], len(values[0])
+    every = complete = Inputs.of(features, basis, values, codes)
     spans = window.spans(count, None if held.times is None else held.times[rows])
+    if window.rows > count and not min_rows:
+        raise SlopewiseError(
+            f"A window of {window} never fills, since there are only {count:,}. Shorten it, or set min_rows."
+        )
     starts, stops = spans.starts, spans.stops
     if not usable.all():
         before = np.append(0, np.cumsum(usable))
-        complete, starts, stops = every.among(usable), before[starts], before[stops]
+        complete, starts, stops = every._replace(order=np.flatnonzero(usable)), before[starts], before[stops]
     windows = Windows(basis, features, complete, starts, stops, pays_to_compile(features, 2 * count))
 
     estimates, forecast = Estimates.blank(layout, total, Lack.UNORDERED), np.full(count, np.nan)

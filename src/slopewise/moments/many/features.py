@@ -72,7 +72,7 @@ class Features:
         ]
         cells = ((product, tuple((f, moved[f][level]) for f, level in cell)) for product, cell in self.index)
         places = np.array([other.index[key] for key in cells])
-        return other.entry[places[self.pairs[0]], places[self.pairs[1]]]
+        return np.asarray(other.entry[places[self.pairs[0]], places[self.pairs[1]]])
 
     def level_entries(self, factor: int) -> Indices:
         """The entries that hold the total weight of each of a factor's levels."""

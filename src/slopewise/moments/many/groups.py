@@ -22,7 +22,6 @@ from slopewise.moments.many.stack import Stack
 from slopewise.moments.many.stretches import Inputs, Stretches, add_stretches, pays_to_compile, scaled_basis
 from slopewise.moments.many.tally import screen
 from slopewise.moments.moments import require_rows
-from slopewise.moments.plan import Indices
 from slopewise.moments.sums import Sums, merge
 from slopewise.sources.base import Column, Floats, Request, Source
 
@@ -65,17 +64,20 @@ def gather_groups(design: Design, source: Source, by: Sequence[str]) -> Gathered
         )
     require_rows(design, gathered.counts)
     grouped = _compact(gathered.pieces)
-    if floats := {name: key for name, key in zip(by, grouped.keys, strict=True) if _is_float(key)}:
-        # Whole numbers arrive as floats where some are missing, and long ones may then have been rounded.
-        if any(np.abs(key).max() >= 2**53 for key in floats.values()):
-            grouped = _compact(_gather(basis, source, by, ()).pieces)
-        elif gathered.keyless:
-            grouped = replace(grouped, keys=list(map(_whole_if_possible, grouped.keys)))
+    # Whole numbers arrive as floats where some are missing, and long ones may then have been rounded.
+    if any(map(_may_be_rounded, grouped.keys)):
+        grouped = _compact(_gather(basis, source, by, ()).pieces)
+    elif gathered.keyless:
+        grouped = replace(grouped, keys=list(map(_whole_if_possible, grouped.keys)))
     return replace(gathered, pieces=(_ordered(grouped, columns),))
 
 
 def _is_float(key: Any) -> bool:
     return isinstance(key, np.ndarray) and key.dtype.kind == "f"
+
+
+def _may_be_rounded(key: Any) -> bool:
+    return _is_float(key) and bool(np.abs(key).max() >= 2**53)
 
 
 def _whole_if_possible(key: Any) -> Any:
@@ -106,19 +108,13 @@ def _summarise(basis: Basis, as_numbers: Sequence[bool], expected_rows: int, fra
     features = features_for(basis.plan, tuple(levels or ("",) for _, levels in factors))
     check_size(len(rows), features)
 
-    values = np.empty((len(frame.values), len(order)))
-    for own, column in zip(values, frame.values, strict=True):
-        if column.dtype == own.dtype and column.flags.c_contiguous:
-            column.take(order, out=own, mode="clip")
-        else:
-            own[:] = column[order]
-    inputs = Inputs.of(features, basis, values, [codes[order] for codes, _ in factors])
+    inputs = Inputs.of(features, basis, frame.values, [codes for codes, _ in factors])._replace(order=order)
     stops = np.cumsum(rows)
     firsts, filled = stops - rows, np.flatnonzero(rows)
-    shifts, log_weights = np.zeros((len(values), len(rows))), np.zeros(len(rows))
-    shifts[:, filled] = inputs.values[:, firsts[filled]]
-    if len(inputs.weights):
-        log_weights[filled] = np.add.reduceat(np.log(inputs.weights), firsts[filled])
+    shifts, log_weights = np.zeros((len(frame.values), len(rows))), np.zeros(len(rows))
+    shifts[:, filled] = inputs.at(firsts[filled])
+    if len(inputs.weights) and len(order):
+        log_weights[filled] = np.add.reduceat(np.log(inputs.weights[order]), firsts[filled])
     sums = np.empty((len(rows), 2, features.entries))
     compiled = pays_to_compile(features, max(expected_rows, block.rows))
     add_stretches(features, inputs, shifts, Stretches(firsts, stops, rows >= 0), sums, False, compiled)
@@ -173,7 +169,7 @@ def _compact(pieces: Sequence[Grouped]) -> Grouped:
 def _ordered(grouped: Grouped, columns: Sequence[Column]) -> Grouped:
     stack, features = grouped.stack, grouped.stack.features
     keys = list(map(key_columns.in_order, grouped.keys, columns))
-    order: Indices | slice = key_columns.sort_rows(keys)[0]
+    order: Any = key_columns.sort_rows(keys)[0]
     if (np.diff(order) > 0).all():
         order = slice(None)
     stack = stack[order]

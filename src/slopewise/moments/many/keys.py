@@ -35,9 +35,12 @@ def joined(parts: Sequence[Any]) -> Key:
 
 
 def joined_labels(parts: Sequence[Labels]) -> Labels:
-    levels = dict.fromkeys(level for part in parts for level in part.levels)
-    positions = {level: code for code, level in enumerate(levels)}
-    return Labels(np.concatenate([recode(part, positions) for part in parts]), tuple(levels))
+    positions: dict[str, int] = {}
+    place = positions.setdefault
+    codes = [
+        np.array([*[place(level, len(positions)) for level in levels], -1])[own] for own, levels in parts
+    ]
+    return Labels(np.concatenate(codes), tuple(positions))
 
 
 def only_used(labels: Labels, among: Any = slice(None)) -> Labels:
@@ -69,15 +72,16 @@ def sort_rows(keys: Sequence[Key], last: Mask | None = None) -> tuple[Indices, I
         if count > _MOST_CODES:
             codes, count = _ranks(codes)
     # One plain sort of codes and row numbers packed together is far quicker than a stable argsort.
-    packed = codes << 33
-    packed |= np.arange(len(codes))
     if last is not None:
-        packed[last] |= 1 << 32
+        codes, count = 2 * codes + last, 2 * count
+    bits = len(codes).bit_length()
+    dtype: Any = np.uint32 if count << bits <= 2**32 else np.int64
+    packed = codes.astype(dtype) << dtype(bits)
+    packed |= np.arange(len(codes), dtype=dtype)
     packed.sort()
-    codes = packed >> 33
-    starts = np.flatnonzero(codes[1:] != codes[:-1]) + 1
-    packed &= 2**32 - 1
-    return packed, np.append(0, starts) if len(packed) else starts
+    groups = packed >> dtype(bits + (last is not None))
+    starts = np.flatnonzero(groups[1:] != groups[:-1]) + 1
+    return np.bitwise_and(packed, 2**bits - 1, dtype=np.intp), np.append(0, starts) if len(packed) else starts
 
 
 def _codes(key: Key) -> tuple[NDArray[np.int64], int]:

@@ -211,6 +211,9 @@ def _summarise(panels: Sequence[Panel], request: Request, compiled: bool, block:
 def _summarise_panel(panel: Panel, request: Request, compiled: bool, block: Block) -> PanelSums:
     design, count = panel.design, len(panel.design.inputs)
     frame, observed = _frames(design, panel.basis.plan.design, panel.responses, request, block)
+    for node, values in zip(panel.responses, observed, strict=True):
+        if not isinstance(node, Name) and np.isinf(values).any():
+            _refuse_undefined(node, values, request, replace(frame, values=frame.values[:count]))
     joint = summarise(panel.basis, panel.exact, compiled, frame)
     if not joint.missing[count : len(frame.values)].any():
         return PanelSums(joint, {})
@@ -229,6 +232,14 @@ def _summarise_panel(panel: Panel, request: Request, compiled: bool, block: Bloc
             panel.basis_of(place), panel.exact, compiled, replace(rest, design=design, values=values)
         )
     return PanelSums(summarise(panel.basis, panel.exact, compiled, frame.take(np.flatnonzero(~has_gap))), own)
+
+
+def _refuse_undefined(response: Node, values: Floats, request: Request, predictors: Frame) -> None:
+    """The refusal quotes the cells inside the transform, which are not among the joint design's inputs."""
+    names = names_in(response)
+    cells = [predictors.block.numbers[request.numbers.index(name)] for name in names]
+    design = replace(predictors.design, inputs=tuple(map(Input, [response, *map(Name, names)])))
+    replace(predictors, design=design, values=[values, *cells]).refuse_infinity(predictors.usable())
 
 
 def _merge(panels: Sequence[Panel], first: list[PanelSums], second: list[PanelSums]) -> list[PanelSums]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
 from slopewise.moments.kernels import _add as add_exactly
@@ -14,6 +15,7 @@ from slopewise.moments.kernels import _multiply as multiply_exactly
 from slopewise.moments.many import lanes
 from slopewise.moments.simd import (
     _VECTOR,
+    LANES,
     _call,
     _instruction,
     fma,
@@ -136,6 +138,25 @@ def _set_twin(sheet: Any, index: Any, value: Any) -> None:
     store(at + _fields(sheet)[3], lo)
 
 
+def _masked(builder: Any, name: str, address: Any, count: Any, *value: Any) -> Any:
+    """A load, or with a value a store, that touches only the first so many lanes."""
+    counts = ir.VectorType(count.type, LANES)
+    everywhere = builder.shuffle_vector(
+        builder.insert_element(counts(ir.Undefined), count, ir.IntType(32)(0)),
+        counts(ir.Undefined),
+        ir.VectorType(ir.IntType(32), LANES)(None),
+    )
+    mask = builder.icmp_signed("<", counts(list(range(LANES))), everywhere)
+    arguments = [*value, builder.inttoptr(address, _VECTOR.as_pointer()), ir.IntType(32)(8), mask]
+    arguments += [] if value else [_VECTOR(None)]
+    kind = ir.FunctionType(ir.VoidType() if value else _VECTOR, [each.type for each in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.v{LANES}f64.p0")
+    result = builder.call(function, arguments)
+    return address if value else result
+
+
+load_some = _instruction(vector, lambda builder, at, count: _masked(builder, "load", at, count))
+store_some = _instruction(None, lambda builder, at, value, count: _masked(builder, "store", at, count, value))
 _negative = _instruction(None, lambda builder, a: builder.fneg(a))
 _absolute = _instruction(None, lambda builder, a: _call(builder, "llvm.fabs", a))
 _exceeds = _instruction(None, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))

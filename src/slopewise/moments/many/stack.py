@@ -22,7 +22,7 @@ from slopewise.moments.plan import Indices, with_response
 from slopewise.moments.solution import PROMISED_DIGITS, ROUNDING
 from slopewise.sources.base import Floats
 
-_STRICT_LIMIT = 1e-9  # On an estimate's error relative to itself. The exact solve needs no rows, so is cheap.
+_STRICT_LIMIT = 1e-8  # On an estimate's error relative to itself. The exact solve needs no rows, so is cheap.
 _PADDING = 16  # A multiple of any vector's width.
 
 
@@ -90,7 +90,7 @@ class Solved:
         self, stack: Stack, models: Indices | slice, inputs: Inputs, variances: bool
     ) -> tuple[Floats, Floats]:
         """Each row's fitted value under its model (NaN if unidentified), and variance over sigma²."""
-        basis, count = stack.basis, inputs.values.shape[1]
+        basis, count = stack.basis, len(inputs.values[0])
         design, shifts, results = basis.plan.design, stack.shifts[:, models], self.results
         rows = np.array(
             feature_values(stack.features.recipe, inputs.values, shifts, inputs.cells, np.ones(count))

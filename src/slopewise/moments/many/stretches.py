@@ -21,30 +21,37 @@ from slopewise.sources.base import Block, Floats, Source
 COMPILED_PRODUCTS = 2**18  # NumPy sums so many in a tenth of the time that loading Numba takes.
 _WIDEST_INTERPRETED = 24
 _SAMPLE_ROWS = 63
-_NO_WEIGHTS = np.zeros(0)
+_NO_WEIGHTS, _AS_THEY_STAND = np.zeros(0), np.zeros(0, dtype=np.intp)
 
 
 class Inputs(NamedTuple):
     """Rows as the sums take them."""
 
-    values: Floats  # (inputs, rows), scaled.
+    values: list[Floats]  # Each input, scaled.
     weights: Floats  # Empty if there are none.
     cells: NDArray[np.int32]  # (sets of factors, rows)
+    order: Indices = _AS_THEY_STAND  # The rows that stretches count along.
 
     @classmethod
-    def of(cls, features: Features, basis: Basis, values: Floats, codes: Sequence[NDArray[Any]]) -> Inputs:
-        weight = basis.plan.design.weight
-        weights = _NO_WEIGHTS if weight is None else values[weight].copy()
+    def of(
+        cls, features: Features, basis: Basis, values: Sequence[NDArray[Any]], codes: Sequence[NDArray[Any]]
+    ) -> Inputs:
+        """A row with a negative code gets the first level, and must not be used."""
+        floats, weight = [each.astype(np.float64, copy=False) for each in values], basis.plan.design.weight
+        weights = _NO_WEIGHTS if weight is None else floats[weight].copy()
         if basis.exponent is not None:
             with np.errstate(over="ignore"):
-                values = values * basis.scale[:, None]
-        return cls(values, weights, features.cells(codes, values.shape[1]))
+                floats = [each * scale for each, scale in zip(floats, basis.scale, strict=True)]
+        return cls(floats, weights, features.cells([np.maximum(each, 0) for each in codes], len(floats[0])))
 
-    def among(self, rows: Mask | slice) -> Inputs:
+    def among(self, rows: Indices | slice) -> Inputs:
         weights = self.weights[rows] if len(self.weights) else self.weights
-        if isinstance(rows, slice):
-            return Inputs(self.values[:, rows], weights, self.cells[:, rows])
-        return Inputs(self.values.compress(rows, axis=1), weights, self.cells.compress(rows, axis=1))
+        return Inputs([each[rows] for each in self.values], weights, self.cells[:, rows])
+
+    def at(self, places: Indices) -> Floats:
+        """(inputs, places), counted along the order."""
+        rows = self.order[places] if len(self.order) else places
+        return np.array([each[rows] for each in self.values])
 
 
 class Stretches(NamedTuple):
@@ -119,7 +126,7 @@ def add_stretches(
     filled = np.flatnonzero(ends > run_starts)
     with np.errstate(all="ignore"):
         products = _products(features, rows, picked, shifts[:, model])
-        running = _running_sums(products, np.arange(len(model)) - run_starts[model], restarts.all())[
+        running = _running_sums(products, np.arange(len(model)) - run_starts[model], bool(restarts.all()))[
             ends[filled] - 1
         ]
         if adding:
@@ -131,12 +138,10 @@ def add_stretches(
 
 def _products(features: Features, rows: Inputs, picked: Indices, shifts: Floats) -> DD:
     """(rows, entries)"""
-    one = DD(np.ones(len(picked)))
-    lines = feature_values(
-        features.recipe, DD(rows.values[:, picked]), DD(shifts), rows.cells[:, picked], one
-    )
+    one, rows = DD(np.ones(len(picked))), rows.among(rows.order[picked] if len(rows.order) else picked)
+    lines = feature_values(features.recipe, DD(np.array(rows.values)), DD(shifts), rows.cells, one)
     right = DD(np.array([line.hi for line in lines]), np.array([line.lo for line in lines]))
-    left = right * DD(rows.weights[picked]) if len(rows.weights) else right
+    left = right * DD(rows.weights) if len(rows.weights) else right
     return (left[features.pairs[0]] * right[features.pairs[1]]).T.apply(np.ascontiguousarray)
 
 

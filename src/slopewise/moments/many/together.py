@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,8 @@ class Together(NamedTuple):
     error: Floats
 
     def among(self, places: Indices) -> Together:
-        return Together(self.moments, self.solution, *(part[..., places] for part in self[2:]))
+        arrays: Any = (part[..., places] for part in self[2:])
+        return Together(self.moments, self.solution, *arrays)
 
 
 def solve_together(members: Sequence[Member]) -> Together | None:

@@ -19,7 +19,7 @@ from slopewise.moments.many.stretches import Inputs, Stretches, add_stretches
 from slopewise.moments.plan import Indices
 from slopewise.sources.base import Floats
 
-_BATCH_ENTRIES = 2**18
+_BATCH_ENTRIES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Windows:
         # The pivot is the row whose number, counted from 1, is a multiple of the highest power of two.
         bit = np.maximum(np.frexp(starts ^ stops)[1] - 1, 0)
         pivots = np.maximum((stops >> bit << bit) - 1, starts)
-        shifts = self.inputs.values.take(pivots, axis=1, mode="clip")
+        shifts = self.inputs.at(np.minimum(pivots, max(0, self.stops[-1] - 1)))
         return self._outwards(starts, stops, (pivots, pivots), shifts, None)
 
     def _outwards(
