@@ -128,3 +128,13 @@ def test_tables_are_of_the_kind_that_went_in():
 def test_bad_arguments(call, message):
     with pytest.raises(sw.SlopewiseError, match=message):
         call()
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, dict])
+def test_a_frame_given_as_x_is_matched_by_name_later(table, tmp_path):
+    a, b = DATA["a"], DATA["b"]
+    sw.fit_xy(table({"a": a, "x1": b}), DATA["y"]).save(tmp_path / "m.json")
+    model = sw.load(tmp_path / "m.json")
+    assert_close(model.predict(table({"x1": b, "other": a, "a": a})), model.predict(np.c_[a, b]))
+    with pytest.raises(sw.SlopewiseError, match="lacks 'x1'"):
+        model.predict(table({"a": a, "other": b}))

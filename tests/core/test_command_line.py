@@ -150,3 +150,17 @@ def test_each_kind_of_fit_writes_its_table(cli, penguins, tmp_path, response, fl
     assert_close(
         pd.read_parquet(tmp_path / "t.parquet")["estimate"], fit(formula, penguins).tidy()["estimate"]
     )
+
+
+def test_an_output_never_replaces_an_input(cli, penguins, tmp_path):
+    (tmp_path / "data.csv").write_bytes(penguins.read_bytes())
+    done = cli("fit", FORMULA, "*.csv", "--save", tmp_path / "data.csv", cwd=tmp_path)
+    assert (done.returncode, (tmp_path / "data.csv").read_bytes()) == (2, penguins.read_bytes())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_an_error_message(penguins):
+    command = [Path(sys.executable).with_name("slopewise"), "fit", FORMULA, penguins]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "error: Cannot write the output: No space left on device.\n")

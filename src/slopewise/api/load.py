@@ -36,7 +36,7 @@ def load(path: PathLike) -> Any:
     """Reads a model that `save` wrote. Loading runs no code from the file."""
     shown = quoted(path, 200)
     damaged = SlopewiseError(
-        f"{shown} is damaged, or is not a slopewise model. Fit and save the model again."
+        f"{shown} is damaged, or is not a slopewise model. Check the path, or save the model again."
     )
     file = as_path(path)
     try:

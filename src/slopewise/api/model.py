@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from slopewise.api.diagnosis import Diagnosis
+    from slopewise.api.run import Run
     from slopewise.api.scoring import Score
     from slopewise.design.terms import Design
 
@@ -41,7 +42,8 @@ class Model(Displayed):
     _flavour: str = "polars"
     _notes: tuple[str, ...] = ()  # What cannot be worked out from the fit, such as how a file was read.
     _by_position: bool = False  # Fitted on arrays.
-    descent: Any = None
+    descent: Run | None = None
+    _headers: tuple[str, ...] = ()  # X's own names, if it was a frame.
 
     @property
     def formula(self) -> str:
@@ -150,8 +152,11 @@ class Model(Displayed):
     def _design(self) -> Design:
         return self._fit.design
 
+    def _in_order(self, X: Any) -> Any:
+        return prediction.by_headers(X, self._headers) if self._headers else X
+
     def _new_rows(self, data: Any, also: tuple[str, ...] = ()) -> Source:
-        return prediction.open_new_rows(self._fit.design, self._by_position, data, also)
+        return prediction.open_new_rows(self._fit.design, self._by_position, self._in_order(data), also)
 
     def _observed_rows(self, data: Any, purpose: Purpose = "fit", also: tuple[str, ...] = ()) -> Source:
         """Rows that come with their response: (X, y), or (X, y, weights), for a model fitted on arrays."""
@@ -159,7 +164,7 @@ class Model(Displayed):
         if self._by_position and isinstance(data, tuple) and len(data) > 1:
             extras = [name for name in (design.weights, *(each.name for each in design.required)) if name]
             named = {design.response_label: data[1]} | dict(zip(extras, data[2:], strict=False))
-            return array_source(data[0], named.pop("y", None), named)
+            return array_source(self._in_order(data[0]), named.pop("y", None), named)
         if self._by_position and hasattr(data, "shape") and "y" not in getattr(data, "columns", ()):
             raise SlopewiseError(
                 "This model was fitted on arrays, and needs y here too. Pass the pair (X, y)."

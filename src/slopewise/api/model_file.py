@@ -31,6 +31,7 @@ def model_record(model: Model) -> Record:
         "notes": model._notes,
         "tables": model._flavour,
         "by_position": model._by_position,
+        "headers": model._headers,
         "moments": moments_record(fit.moments),
         "shifted": pack(fit.solution.shifted),
         "residual_norm": fit.solution.residual_norm,
@@ -59,6 +60,7 @@ def restore(record: Record) -> Model:
         tuple(record["notes"]),
         record["by_position"],
         run,
+        tuple(record["headers"]),
     )
 
 

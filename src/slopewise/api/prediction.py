@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, reader
 from slopewise.design.terms import Design
-from slopewise.errors import SlopewiseError, choose, counted, warn
+from slopewise.errors import SlopewiseError, choose, counted, listed, quoted, warn
 from slopewise.inference.distributions import critical_t
 from slopewise.inference.fit import Fit
 from slopewise.inference.prediction import Interval, Predictor
@@ -49,6 +49,27 @@ def open_new_rows(design: Design, by_position: bool, data: Any, also: tuple[str,
             "Pass a matrix with a row for each prediction, such as [[1.5, 2.0]]."
         )
     return source
+
+
+def headers_of(X: Any) -> tuple[str, ...]:
+    """The names of a frame's columns, if they are distinct words."""
+    names = X if isinstance(X, dict) else getattr(X, "column_names", getattr(X, "columns", ()))
+    is_named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return tuple(names) if is_named else ()
+
+
+def by_headers(X: Any, headers: tuple[str, ...]) -> Any:
+    """X with its columns in the order that was fitted. One that has none of their names goes by position."""
+    own = headers_of(X)
+    if set(own).isdisjoint(headers) or (own == headers and not isinstance(X, dict)):
+        return X
+    if absent := set(headers).difference(own):
+        raise SlopewiseError(
+            f"X lacks {listed(map(quoted, sorted(absent)))}, which the model was fitted on. Add that."
+        )
+    if isinstance(X, dict):
+        return {f"x{number}": X[name] for number, name in enumerate(headers, 1)}
+    return X.select(headers) if hasattr(X, "column_names") else X[list(headers)]
 
 
 def expecting(source: Source, design: Design) -> Source:

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from slopewise import __version__
+from slopewise.cli.paths import checking_paths
 from slopewise.errors import SlopewiseError
 
 COMMANDS = ("fit", "predict", "correlate", "explain", "select", "report", "minimize")
@@ -49,7 +50,9 @@ def build_app() -> typer.Typer:
     app.callback(epilog=EXAMPLES)(_root)
     for name in COMMANDS:
         module = import_module(f"slopewise.cli.{name}")
-        app.command(name, epilog=module.EXAMPLES, cls=getattr(module, "Command", None))(module.command)
+        app.command(name, epilog=module.EXAMPLES, cls=getattr(module, "Command", None))(
+            checking_paths(module.command)
+        )
     return app
 
 
@@ -61,6 +64,7 @@ def main() -> None:
     # Short runs spend a quarter of their time in the collector, walking modules that never die.
     gc.set_threshold(200_000)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Idle BLAS threads sleep rather than spin.
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 (there is none if it was closed)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
@@ -75,6 +79,11 @@ def main() -> None:
     except SlopewiseError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
-    except BrokenPipeError:
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:  # Files have refusals of their own, so this is standard output.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        if isinstance(error, BrokenPipeError):
+            sys.exit(141)
+        print(f"error: Cannot write the output: {error.strerror or error}.", file=sys.stderr)
+        sys.exit(2)

@@ -6,9 +6,11 @@ Importing this module loads Matplotlib, so modules that do more than draw import
 import io
 
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 
 from slopewise.errors import printable
+from slopewise.present.fonts import cover_scripts
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -21,6 +23,10 @@ DPI = 110
 
 class Picture(Figure):
     """A figure that a notebook displays although pyplot has never heard of it."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        cover_scripts(self)
+        super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         return rendered(self, "png")
