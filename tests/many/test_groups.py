@@ -68,6 +68,24 @@ def test_units_do_not_matter(engine, unit):
     assert_close(models.predict(scaled) / unit, usual.predict(table))
 
 
+def test_the_unit_of_the_weights_does_not_matter(engine):
+    table = mixed_table()
+    small = table | {"w": table["w"] * 1e-251}
+    usual, models = (sw.fit_groups("y ~ a", each, by="k", weights="w") for each in (table, small))
+    assert_matches(models, 0, sw.fit("y ~ a", take(small, table["k"] == 8), weights="w"))
+    assert_close(
+        models.predict_interval(small, weights="w")[:, :3], usual.predict_interval(table, weights="w")[:, :3]
+    )
+
+
+def test_an_outlying_first_row_hides_no_alias():
+    rng = np.random.default_rng(0)
+    a, b, y = rng.standard_normal((3, 100_000))
+    a[:2] = 1e9
+    table = {"y": y, "a": a, "b": b, "total": a + b, "k": np.arange(100_000) % 2}
+    assert np.isnan(sw.fit_groups("y ~ a + b + total", table, by="k").coef).tolist() == [[0, 0, 0, 1]] * 2
+
+
 def test_a_degenerate_group_gets_a_reason_and_stops_nothing(engine):
     rng = np.random.default_rng(2)
     sizes = {"aliased": 9, "constant": 9, "empty": 3, "exact": 9, "fine": 70, "flat": 9, "huge": 9, "just": 3}

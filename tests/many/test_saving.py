@@ -1,4 +1,6 @@
+import base64
 import io
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +36,16 @@ def test_a_saved_result_opens_whole(fit, tmp_path):
     assert loaded.tidy()[:, :1].equals(models.tidy()[:, :1])
     assert_close([loaded.coef, loaded.se], [models.coef, models.se], 1e-12)
     assert_close(quietly(loaded.predict, table), quietly(models.predict, table), 1e-12)
+
+
+def test_a_saved_file_holds_no_row(tmp_path):
+    table = mixed_table() | {"k": np.append(np.arange(239) % 3, 7)}
+    models = sw.fit_groups("y ~ a", table, by="k", weights="w")
+    models.save(tmp_path / "groups.json")
+    content = json.loads((tmp_path / "groups.json").read_text())["content"]
+    saved = np.frombuffer(base64.b64decode(content["shifts"]) + base64.b64decode(content["sums"]))
+    assert not np.isin(saved, [table["y"], table["a"], table["w"]]).any()
+    assert sw.load(tmp_path / "groups.json").tidy().equals(models.tidy())
 
 
 def test_groups_of_format_version_1_still_predict(cli, penguins):

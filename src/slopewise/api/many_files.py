@@ -29,6 +29,8 @@ from slopewise.syntax.spelling import spell
 def save_groups(models: GroupModels, path: PathLike) -> None:
     grouped, counts = models._fits.grouped, models._counts
     stack, keys = grouped.stack, zip(models.by, models._kinds, grouped.keys, strict=True)
+    # The sums of a group too small to fit would give its rows away, and nothing needs them.
+    lack = models._estimates.lack
     content = {
         "formula": models.formula,
         "by": [{"name": name, "kind": kind} | _key_record(key) for name, kind, key in keys],
@@ -38,9 +40,10 @@ def save_groups(models: GroupModels, path: PathLike) -> None:
         "levels": stack.features.levels,
         "exponent": _exponent_record(stack.basis),
         "rows": pack(stack.rows.astype(np.float64)),
-        "shifts": pack(stack.shifts),
-        "sums": pack(stack.sums),
-        "log_weights": pack(grouped.log_weights),
+        "shifts": pack(np.where(lack, 0.0, stack.shifts)),
+        "sums": pack(np.where(lack[:, None, None], 0.0, stack.sums)),
+        "log_weights": pack(np.where(lack, 0.0, grouped.log_weights)),
+        "lack": pack(lack.astype(np.float64)),
         "dropped": counts.dropped,
         "missing": counts.missing.tolist(),
         "zero_weight": counts.weightless,
@@ -60,10 +63,9 @@ def groups_from(record: Record) -> GroupModels:
         rows,
     )
     keys = [_key_from(each, len(rows)) for each in record["by"]]
-    fits = GroupFits.of(
-        [each["name"] for each in record["by"]],
-        Grouped(keys, stack, unpack(record["log_weights"], len(rows))),
-    )
+    grouped = Grouped(keys, stack, unpack(record["log_weights"], len(rows)))
+    lack = unpack(record["lack"], len(rows)).astype(np.int8)
+    fits = GroupFits.of([each["name"] for each in record["by"]], grouped, lack)
     counts = counts_only(
         int(rows.sum()), record["dropped"], np.array(record["missing"]), record["zero_weight"]
     )

@@ -14,7 +14,8 @@ from slopewise.design.frame import Mask
 from slopewise.design.layout import Layout
 from slopewise.inference.distributions import f_p, two_sided_p
 from slopewise.inference.quality import Quality, interval_bounds
-from slopewise.moments.many.stack import Solved, Stack
+from slopewise.moments.many.solving import Solved
+from slopewise.moments.many.stack import Stack
 from slopewise.moments.plan import Indices
 from slopewise.sources.base import Floats
 from slopewise.sources.parallel import ordered_map
@@ -47,10 +48,11 @@ class Estimates:
     references: Indices  # (factors, models): the level that a model's contrasts are taken from.
 
     @classmethod
-    def blank(cls, layout: Layout, count: int, lack: Lack) -> Estimates:
-        """To be filled in with `put`."""
-        coef, se = np.full((2, len(layout.names), count), np.nan)
-        residual, explained, error = np.full((3, count), np.nan)
+    def blank(cls, layout: Layout, count: int, lack: Lack, among: Indices | slice = slice(None)) -> Estimates:
+        """Some models have no estimates for the given reason. The others must be filled in with `put`."""
+        numbers, terms = np.empty((2 * len(layout.names) + 3, count)), len(layout.names)
+        numbers[:, among] = np.nan
+        coef, se, (residual, explained, error) = np.split(numbers, [terms, 2 * terms])
         nobs, rank = np.zeros((2, count), dtype=np.intp)
         quality = Quality(nobs, rank, layout.design.intercept, residual, explained, np.zeros(count))
         references = np.zeros((len(layout.levels), count), dtype=np.intp)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, reader, recode
 from slopewise.design.terms import Design
@@ -18,7 +19,7 @@ from slopewise.inference.prediction import NO_NOTE, Predicted
 from slopewise.inference.quality import critical_values
 from slopewise.moments.many import keys as key_columns
 from slopewise.moments.many.groups import Grouped
-from slopewise.moments.many.stack import Solved, solve_stack
+from slopewise.moments.many.solving import Solved, solve_stack
 from slopewise.moments.many.stretches import Inputs, pays_to_compile
 from slopewise.moments.plan import Indices
 from slopewise.moments.rows import MISSING, UNSEEN
@@ -43,10 +44,10 @@ class GroupFits:
     estimates: Estimates
 
     @classmethod
-    def of(cls, by: Sequence[str], grouped: Grouped) -> GroupFits:
+    def of(cls, by: Sequence[str], grouped: Grouped, lack: NDArray[np.int8] | None = None) -> GroupFits:
         stack = grouped.stack
         solved = solve_stack(stack, pays_to_compile(stack.features, len(stack.rows)))
-        return cls(tuple(by), grouped, solved, Estimates.of(stack, solved, grouped.log_weights))
+        return cls(tuple(by), grouped, solved, Estimates.of(stack, solved, grouped.log_weights, lack))
 
     @property
     def design(self) -> Design:

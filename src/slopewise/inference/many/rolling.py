@@ -18,7 +18,8 @@ from slopewise.inference.many.spans import Window
 from slopewise.moments.columns import columns_for
 from slopewise.moments.many import keys as key_columns
 from slopewise.moments.many.features import features_for
-from slopewise.moments.many.stack import Stack, solve_stack
+from slopewise.moments.many.solving import solve_stack
+from slopewise.moments.many.stack import Stack
 from slopewise.moments.many.stretches import Inputs, pays_to_compile, scaled_basis
 from slopewise.moments.many.tally import screen
 from slopewise.moments.many.windows import Windows
@@ -79,7 +80,8 @@ def fit_windows(
         complete, starts, stops = every._replace(order=np.flatnonzero(usable)), before[starts], before[stops]
     windows = Windows(basis, features, complete, starts, stops, pays_to_compile(features, 2 * count))
 
-    estimates, forecast = Estimates.blank(layout, total, Lack.UNORDERED), np.full(count, np.nan)
+    timeless = slice(0) if held.times is None or count == total else np.flatnonzero(np.isnan(held.times))
+    estimates, forecast = Estimates.blank(layout, total, Lack.UNORDERED, timeless), np.full(count, np.nan)
 
     def fit(job: tuple[slice, Stack | None]) -> None:
         batch, stack = job[0], windows.stack(*job)
@@ -136,7 +138,7 @@ def _hold(design: Design, source: Source, order: str | None) -> _Held:
         raise SlopewiseError(f"{quoted(order)} is missing in every row. Order the rows by another column.")
     require_rows(design, counts)
     return _Held(
-        [np.concatenate(each) for each in zip(*values, strict=True)],
+        list(ordered_map(np.concatenate, zip(*values, strict=True)) if parts[1:] else values[0]),
         [key_columns.joined_labels(each) for each in zip(*labels, strict=True)],
         None if offsets[0] is None else np.concatenate(offsets),
         np.concatenate(usable),

@@ -1,4 +1,4 @@
-"""One pass that leaves the exact sums of every group, each shifted by its own first row."""
+"""One pass that leaves the exact sums of every group, each under its own shift."""
 
 from __future__ import annotations
 
@@ -22,10 +22,12 @@ from slopewise.moments.many.stack import Stack
 from slopewise.moments.many.stretches import Inputs, Stretches, add_stretches, pays_to_compile, scaled_basis
 from slopewise.moments.many.tally import screen
 from slopewise.moments.moments import require_rows
+from slopewise.moments.plan import Indices
 from slopewise.moments.sums import Sums, merge
 from slopewise.sources.base import Column, Floats, Request, Source
 
 MAX_CELLS = 100_000_000  # Groups times columns². The sums take eight bytes for each.
+_FEW_ROWS = 24
 _LOOSE_CELLS, _LOOSE_PIECES = 2**21, 32
 
 
@@ -112,14 +114,22 @@ def _summarise(basis: Basis, as_numbers: Sequence[bool], expected_rows: int, fra
     stops = np.cumsum(rows)
     firsts, filled = stops - rows, np.flatnonzero(rows)
     shifts, log_weights = np.zeros((len(frame.values), len(rows))), np.zeros(len(rows))
-    shifts[:, filled] = inputs.at(firsts[filled])
-    if len(inputs.weights) and len(order):
-        log_weights[filled] = np.add.reduceat(np.log(inputs.weights[order]), firsts[filled])
+    shifts[:, filled] = _typical(inputs, firsts[filled], stops[filled])
+    if frame.weights is not None and len(order):
+        log_weights[filled] = np.add.reduceat(np.log(frame.weights[order], dtype=np.float64), firsts[filled])
     sums = np.empty((len(rows), 2, features.entries))
     compiled = pays_to_compile(features, max(expected_rows, block.rows))
     add_stretches(features, inputs, shifts, Stretches(firsts, stops, rows >= 0), sums, False, compiled)
     piece = Grouped(keys, Stack(basis, features, sums, shifts, rows), log_weights)
     return Gathered((piece,), counts, block.rows - frame.rows)
+
+
+def _typical(inputs: Inputs, firsts: Indices, stops: Indices) -> Floats:
+    """Each group's shift. An outlier would cost a large group digits, so it takes a median of three."""
+    shifts, large = inputs.at(firsts), np.flatnonzero(stops - firsts > _FEW_ROWS)
+    a, b, c = shifts[:, large], inputs.at((firsts + stops)[large] // 2), inputs.at(stops[large] - 1)
+    shifts[:, large] = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    return shifts
 
 
 def _merge(first: Gathered, second: Gathered) -> Gathered:
@@ -176,6 +186,7 @@ def _ordered(grouped: Grouped, columns: Sequence[Column]) -> Grouped:
     if (levels := _used_levels(stack)) != features.levels:
         arranged = features_for(features.plan, levels)
         stack = replace(stack, features=arranged, sums=stack.sums.take(arranged.entries_in(features), axis=2))
+    stack = stack.centred(pays_to_compile(features, len(stack.rows)))
     return Grouped([key_columns.take(key, order) for key in keys], stack, grouped.log_weights[order])
 
 

@@ -211,9 +211,9 @@ def _summarise(panels: Sequence[Panel], request: Request, compiled: bool, block:
 def _summarise_panel(panel: Panel, request: Request, compiled: bool, block: Block) -> PanelSums:
     design, count = panel.design, len(panel.design.inputs)
     frame, observed = _frames(design, panel.basis.plan.design, panel.responses, request, block)
-    for node, values in zip(panel.responses, observed, strict=True):
-        if not isinstance(node, Name) and np.isinf(values).any():
-            _refuse_undefined(node, values, request, replace(frame, values=frame.values[:count]))
+    for node, column in zip(panel.responses, observed, strict=True):
+        if not isinstance(node, Name) and np.isinf(column).any():
+            _refuse_undefined(node, column, request, replace(frame, values=frame.values[:count]))
     joint = summarise(panel.basis, panel.exact, compiled, frame)
     if not joint.missing[count : len(frame.values)].any():
         return PanelSums(joint, {})

@@ -1,28 +1,21 @@
-"""The exact sums of many models, each under its own shift, and their solution in batches."""
+"""The exact sums of many models, each under its own shift."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.design.frame import Mask
 from slopewise.design.layout import Layout
 from slopewise.moments.basis import Basis
 from slopewise.moments.columns import columns_for
 from slopewise.moments.dd import DD
 from slopewise.moments.many import lanes
 from slopewise.moments.many.features import Features
-from slopewise.moments.many.stretches import Inputs, feature_values
-from slopewise.moments.moments import EXACT_ERROR, FAST_ERROR, input_rounding
-from slopewise.moments.plan import Indices, with_response
-from slopewise.moments.solution import PROMISED_DIGITS, ROUNDING
+from slopewise.moments.plan import Indices
+from slopewise.moments.solution import SMALLEST_SQUARE
 from slopewise.sources.base import Floats
 
-_STRICT_LIMIT = 1e-8  # On an estimate's error relative to itself. The exact solve needs no rows, so is cheap.
 _PADDING = 16  # A multiple of any vector's width.
 
 
@@ -31,7 +24,7 @@ class Stack:
     basis: Basis  # For its scales.
     features: Features
     sums: Floats  # (models, 2, entries): high and low halves.
-    shifts: Floats  # (inputs, models), scaled: one of each model's own rows.
+    shifts: Floats  # (inputs, models), scaled: values within each model's own range.
     rows: Indices
 
     def __getitem__(self, models: Indices | slice) -> Stack:
@@ -40,6 +33,20 @@ class Stack:
     @property
     def layout(self) -> Layout:
         return columns_for(self.basis.plan, self.features.levels).layout
+
+    def centred(self, compiled: bool) -> Stack:
+        """The same sums about each model's means, which give away no single row."""
+        features, high = self.features, self.sums[:, 0]
+        shifts = np.zeros_like(self.shifts)
+        with np.errstate(all="ignore"):
+            for index in np.flatnonzero(self.basis.plan.is_shifted).tolist():
+                own = features.index[((index, True),), ()]
+                square, step = high[:, features.entry[own, own]], high[:, features.entry[0, own]] / high[:, 0]
+                in_range = (square > SMALLEST_SQUARE) & (square < np.inf)
+                shifts[index] = self.shifts[index] + np.where(in_range, step, 0.0)
+        centred = Stack(self.basis, features, np.zeros(self.sums.shape), shifts, self.rows)
+        self.add_to(centred, np.arange(len(self.rows)), compiled)
+        return centred
 
     def add_to(self, total: Stack, targets: Indices, compiled: bool) -> None:
         """Adds each model's sums to a different one of another stack's, under that one's shift."""
@@ -50,7 +57,7 @@ class Stack:
             if compiled:
                 from slopewise.moments.many import kernels
 
-                halves = _padded(changes.hi), _padded(changes.lo)
+                halves = padded(changes.hi), padded(changes.lo)
                 kernels.fold(self.sums, features.entry, features.shears, halves, targets, entries, total.sums)
                 return
             sums = DD(*self.sums.transpose(1, 2, 0).copy())
@@ -58,218 +65,9 @@ class Stack:
             DD(total.sums[:, 0], total.sums[:, 1])[targets[:, None], entries] += sums.T
 
 
-class Coding(NamedTuple):
-    """The design under one choice of reference levels, with its columns in the order of elimination."""
-
-    problem: lanes.Problem
-    features: Indices  # Each column's feature.
-    shown: Indices  # For each of the common layout's columns, its place here, or -1.
-    exponents: Indices | None
-    levels: Indices  # (factors, columns): the level that each column needs, or -1.
-
-
-@dataclass(frozen=True, eq=False)
-class Solved:
-    """Arrays have a last axis of models. Estimates are in the stack's layout, with NaN for none."""
-
-    coef: Floats
-    unit_se: Floats  # The standard errors over sigma.
-    residual_norm: Floats
-    explained_norm: Floats
-    rank: Indices
-    width: Indices  # How many columns a fit on just these rows would have.
-    error: Floats
-    out_of_range: Mask
-    references: Indices  # (factors, models): the first level that occurs.
-    # What predictions need, in the order of each model's coding:
-    features: Indices  # (columns, models), or (columns, 1) if all are alike.
-    results: Floats  # As `lanes.solve` leaves them.
-
-    @np.errstate(all="ignore")
-    def apply(
-        self, stack: Stack, models: Indices | slice, inputs: Inputs, variances: bool
-    ) -> tuple[Floats, Floats]:
-        """Each row's fitted value under its model (NaN if unidentified), and variance over sigma²."""
-        basis, count = stack.basis, len(inputs.values[0])
-        design, shifts, results = basis.plan.design, stack.shifts[:, models], self.results
-        rows = np.array(
-            feature_values(stack.features.recipe, inputs.values, shifts, inputs.cells, np.ones(count))
-        )
-        is_common = self.features.shape[1] == 1
-        rows = (
-            rows[self.features[:-1, 0]] if is_common else rows[self.features[:-1, models], np.arange(count)]
-        )
-
-        def along(direction: int) -> Floats:
-            own = results[lanes.DIRECTIONS : lanes.DIRECTIONS + min(direction + 1, len(rows)), direction]
-            return np.asarray(np.einsum("ij,ij->j", rows[: len(own)], own[:, models]))
-
-        fitted, variance = along(len(rows)), np.zeros(count)
-        if basis.plan.shifted[len(design.terms), (design.response,)]:
-            fitted += shifts[design.response]
-        is_kept = results[lanes.KEPT, :-1][:, models] > 0
-        for direction in range(len(rows)) if variances else np.flatnonzero(~is_kept.all(axis=1)).tolist():
-            size = np.abs(along(direction))
-            fitted[~is_kept[direction] & (size > results[lanes.SLACK, direction, models])] = np.nan
-            if variances:
-                variance += size * size * is_kept[direction]
-        return fitted if basis.exponent is None else fitted / basis.scale[design.response], variance
-
-
-def solve_stack(stack: Stack, compiled: bool) -> Solved:
-    """Each model in floats if its error estimate allows, and otherwise in double-double."""
-    features, count = stack.features, len(stack.rows)
-    occurs = [stack.sums[:, 0, features.level_entries(factor)] > 0 for factor in range(len(features.levels))]
-    references = np.array([each.argmax(axis=1) for each in occurs], dtype=np.intp).reshape(-1, count)
-    pieces = []
-    for members, first_levels in _alike(references):
-        coding = _coding(features, stack.basis.exponent is not None and stack.basis, first_levels)
-        with np.errstate(all="ignore"):
-            results, totals = _solve_alike(stack, coding.problem, members, compiled)
-            pieces.append((members, _finish(coding, results, totals, [each[members] for each in occurs])))
-    if len(pieces) == 1:
-        return Solved(**pieces[0][1], references=references)
-    whole = {name: np.empty((*part.shape[:-1], count), part.dtype) for name, part in pieces[0][1].items()}
-    for members, piece in pieces:
-        for name, part in piece.items():
-            whole[name][..., members] = part
-    return Solved(**whole, references=references)
-
-
-def _alike(references: Indices) -> Iterator[tuple[Indices, tuple[int, ...]]]:
-    if not references.any():
-        yield np.arange(references.shape[1]), (0,) * len(references)
-        return
-    order = np.lexsort(references)
-    changes = np.diff(references[:, order], axis=1).any(axis=0)
-    for members in np.split(order, np.flatnonzero(changes) + 1):
-        yield members, tuple(references[:, members[0]].tolist())
-
-
-def _solve_alike(
-    stack: Stack, problem: lanes.Problem, members: Indices, compiled: bool
-) -> tuple[Floats, Floats]:
-    results, totals = _solve_batch(stack, problem, members, False, compiled)
-    is_sure = (totals[lanes.ERROR] <= 10.0**-PROMISED_DIGITS) & (totals[lanes.STRICT_ERROR] <= _STRICT_LIMIT)
-    again = np.flatnonzero(~is_sure | (totals[lanes.IN_DOUBT] > 0))
-    if len(again) == len(members):
-        return _solve_batch(stack, problem, members, True, compiled)
-    if len(again):
-        results[..., again], totals[:, again] = _solve_batch(stack, problem, members[again], True, compiled)
-    return results, totals
-
-
-def _solve_batch(
-    stack: Stack, problem: lanes.Problem, members: Indices, exact: bool, compiled: bool
-) -> tuple[Floats, Floats]:
-    size, count = len(problem.entry), len(members)
-    precision = (EXACT_ERROR**0.5, ROUNDING**2) if exact else (FAST_ERROR**0.5, ROUNDING)
-    own = members if count < len(stack.rows) else slice(None)
-    if compiled:
-        from slopewise.moments.many import kernels
-
-        given = _padded(np.vstack([stack.shifts[:, own], stack.rows[own]]))
-        results, totals = (
-            np.empty((lanes.DIRECTIONS + size, size, given.shape[1])),
-            np.empty((lanes.TOTALS, given.shape[1])),
-        )
-        kernels.solve(problem, precision, exact, stack.sums, members, given, results, totals)
-        return results[..., :count], totals[:, :count]
-    halves = stack.sums[own].transpose(1, 2, 0).copy()
-    numbers = [DD(*each) if exact else each[0] for each in (halves, *np.empty((4, 2, size, size, count)))]
-    work = lanes.Work(*numbers[1:], *np.empty((3, max(size, lanes.NOTES), size, count)))
-    results, totals = np.empty((lanes.DIRECTIONS + size, size, count)), np.empty((lanes.TOTALS, count))
-    lanes.solve(
-        problem, precision, numbers[0], stack.shifts[:, own], stack.rows[own] * 1.0, work, results, totals
-    )
-    return results, totals
-
-
-def _padded(array: Floats) -> Floats:
+def padded(array: Floats) -> Floats:
     """With room for whole vectors, and rows that are not a power of two apart, so share no cache sets."""
     count = array.shape[1]
     padded = np.empty((len(array), count + -count % _PADDING + _PADDING // 2))
     padded[:, :count], padded[:, count:] = array, array[:, -1:]
     return padded
-
-
-def _finish(coding: Coding, results: Floats, totals: Floats, occurs: list[Mask]) -> dict[str, Any]:
-    kept, count = results[lanes.KEPT], totals.shape[1]
-    coef, unit_se = results[lanes.COEF, coding.shown], np.sqrt(results[lanes.VARIANCE, coding.shown])
-    norms = np.sqrt(totals[[lanes.RSS, lanes.EXPLAINED]])
-    if (exponents := coding.exponents) is not None:
-        own = exponents[coding.shown, None]
-        coef, unit_se = np.ldexp(coef, own - exponents[-1]), np.ldexp(unit_se, own)
-        norms = np.ldexp(norms, -exponents[-1])
-    rank, width = kept[:-1].sum(axis=0).astype(np.intp), np.full(count, len(coef))
-    if rank.min() < len(coef):
-        absent = (kept[coding.shown] == 0) | (coding.shown < 0)[:, None]
-        coef[absent] = unit_se[absent] = np.nan
-    if occurs:
-        needs = zip(occurs, coding.levels[:, :-1], strict=True)
-        width = np.logical_and.reduce([each[:, level] | (level < 0) for each, level in needs]).sum(axis=1)
-    return {
-        "coef": coef,
-        "unit_se": unit_se,
-        "residual_norm": norms[0],
-        "explained_norm": norms[1],
-        "rank": rank,
-        "width": width,
-        "error": totals[lanes.ERROR].copy(),
-        "out_of_range": totals[lanes.OUT_OF_RANGE] != 0,
-        "features": coding.features[:, None],
-        "results": results,
-    }
-
-
-@lru_cache(maxsize=256)
-def _coding(features: Features, scaled: Basis | bool, references: tuple[int, ...]) -> Coding:
-    """A model that lacks a reference level takes the first that it has, as a fit on its rows would."""
-    plan, common = features.plan, columns_for(features.plan, features.levels).layout
-    orders = [
-        [first, *range(first), *range(first + 1, len(own))]
-        for first, own in zip(references, features.levels, strict=True)
-    ]
-    levels = tuple(
-        tuple(own[level] for level in order) for order, own in zip(orders, features.levels, strict=True)
-    )
-    columns = columns_for(plan, levels)
-    order = np.arange(columns.count + 1) if columns.order is None else columns.order
-    every, back = with_response(columns.layout), np.argsort(order)
-    own = [
-        each._replace(cell=tuple((f, orders[f][level]) for f, level in each.cell))
-        for each in (every[j] for j in order)
-    ]
-    products = list(map(features.product, own))
-    picks = np.array(
-        [features.index[product, column.cell] for product, column in zip(products, own, strict=True)]
-    )
-    squares = features.entry.diagonal()
-    parts = [
-        (j, part[0], squares[features.index[(part,), ()]])
-        for j, product in enumerate(products)
-        for part in product
-        if part[1]
-    ]
-    rounding, least = input_rounding(plan.design)
-    rows, moved, multiples, inputs = columns.unshift_terms
-    problem = lanes.Problem(
-        entry=features.entry[np.ix_(picks, picks)],
-        firsts=features.entry[0, picks],
-        parts=np.array(parts, dtype=np.intp).reshape(-1, 3),
-        rounding=rounding,
-        base_rounding=np.array([rounding[list(column.monomial)].sum() or least for column in own]),
-        moves=np.ascontiguousarray(np.column_stack([back[rows], back[moved], *inputs])),
-        multiples=multiples,
-        intercept=int(plan.design.intercept),
-    )
-    places = {column[1:]: j for j, column in enumerate(own)}
-    exponents = columns.exponents(scaled) if isinstance(scaled, Basis) else None
-    needs = [[dict(column.cell).get(factor, -1) for column in own] for factor in range(len(levels))]
-    return Coding(
-        problem,
-        picks,
-        np.array([places.get(column[1:], -1) for column in common.columns], dtype=np.intp),
-        None if exponents is None else exponents[order],
-        np.array(needs, dtype=np.intp).reshape(-1, len(own)),
-    )

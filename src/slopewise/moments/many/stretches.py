@@ -38,10 +38,10 @@ class Inputs(NamedTuple):
     ) -> Inputs:
         """A row with a negative code gets the first level, and must not be used."""
         floats, weight = [each.astype(np.float64, copy=False) for each in values], basis.plan.design.weight
-        weights = _NO_WEIGHTS if weight is None else floats[weight].copy()
         if basis.exponent is not None:
             with np.errstate(over="ignore"):
                 floats = [each * scale for each, scale in zip(floats, basis.scale, strict=True)]
+        weights = _NO_WEIGHTS if weight is None else floats[weight].copy()
         return cls(floats, weights, features.cells([np.maximum(each, 0) for each in codes], len(floats[0])))
 
     def among(self, rows: Indices | slice) -> Inputs:

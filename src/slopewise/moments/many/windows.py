@@ -75,8 +75,8 @@ class Windows:
         left, right = inner
         changes = np.concatenate([[True], left[1:] != left[:-1], [True]])
         opens, closes = changes[:-1], changes[1:]
-        forward = Stretches(np.where(opens, right, np.roll(stops, 1)), stops, opens)
-        backward = Stretches(starts, np.where(closes, left, np.roll(starts, -1)), closes, backward=True)
+        forward = Stretches(np.where(opens, right, np.append(0, stops[:-1])), stops, opens)
+        backward = Stretches(starts, np.where(closes, left, np.append(starts[1:], 0)), closes, backward=True)
         sums = np.empty((len(starts), 2, self.features.entries))
         if core is not None:
             sums[:] = core
