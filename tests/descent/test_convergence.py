@@ -60,6 +60,9 @@ def test_stiff_variables_do_not_hide_slack_ones():
         ("-log(x)", 1, "unbounded"),
         ("x^2 - y^2", [1, 0], "unbounded"),
         ("(x - y)^2 + x + y", [0, 1], "unbounded"),
+        ("x y", [0, 0], "unbounded"),
+        ("x^3 - 3x y^2", [0, 0], "unbounded"),
+        ("log(1 + exp(-x))", 0, "stalled"),
         ("exp(-x)", 0, "flat"),
         ("1 + 1/x", 1, "flat"),
         ("-exp(-x^2)", 100, "flat"),
@@ -87,6 +90,41 @@ def test_awkward_minima_are_found(f, start, minimum):
     run = sw.minimize(f, start)
     assert run.converged
     assert abs(run.x) == pytest.approx(minimum, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize(("f", "start"), [("tan(x)", 0), ("1/x", -1)])
+def test_a_pole_is_not_taken_for_noise(f, start):
+    run = sw.minimize(f, start)
+    assert not run.converged
+    assert run.value < -1e10
+
+
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_differences_reach_the_floor_of_a_valley_that_runs_across_the_variables(offset):
+    years = np.linspace(1990, 2020, 30)
+    y = 0.1 * (years - 2000) ** 2 + np.random.default_rng(0).standard_normal(30)
+    least = np.sum((np.polynomial.Polynomial.fit(years, y, 2)(years) - y) ** 2)
+    run = sw.minimize(lambda b: np.sum((np.polyval(b, years) - y) ** 2) + offset, np.zeros(3))
+    assert run.converged
+    assert run.value - offset == pytest.approx(least, rel=2e-9)
+
+
+def test_differences_are_not_fooled_by_a_variable_that_shrank_far_below_its_start():
+    meyer = next(problem for problem in PROBLEMS if problem.name == "meyer")
+    run = sw.minimize(meyer.f, 10 * meyer.start + 0.09, max_steps=400)
+    assert is_minimum(meyer, run.x) or not run.converged
+
+
+def test_a_start_at_the_minimum_is_soon_accepted():
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((200, 5)) + 1, rng.integers(2, size=200)
+
+    def deviance(b):
+        return np.logaddexp(0, x @ b).sum() - y @ x @ b
+
+    again = sw.minimize(deviance, sw.minimize(deviance, np.zeros(5)).x)
+    assert again.converged
+    assert again.steps < 15
 
 
 def test_differences_fit_their_spacing_to_the_function():

@@ -167,3 +167,24 @@ def test_minimising_loads_nothing_heavy():
     heavy = "{'sympy', 'matplotlib', 'numba', 'pandas', 'polars', 'scipy'}"
     code = f"import sys, slopewise; slopewise.minimize('x^2', 1); print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_cycle_is_explained_by_the_bend_that_it_straddles():
+    run = sw.minimize("sin(x)", 1, rate=2.5)
+    assert run.regime == "cycling"
+    assert run.curvature == pytest.approx(1, rel=1e-3)
+
+
+def test_falling_to_overflow_is_unbounded():
+    assert sw.minimize("x^3", 1, method="momentum").status == "unbounded"
+
+
+@pytest.mark.parametrize("title", ["f(x) = ", "y=", "cost(x, y) ="])
+def test_a_title_is_ignored(title):
+    assert sw.minimize(f"{title}x^2 - 2x", 0).x == pytest.approx(1)
+
+
+@pytest.mark.parametrize("equation", ["x = cos(x)", "sin(x) = x/2"])
+def test_an_equation_is_not_taken_for_a_title(equation):
+    with pytest.raises(sw.SlopewiseError, match="'='"):
+        sw.minimize(equation, 0)

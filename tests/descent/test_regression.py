@@ -112,3 +112,16 @@ def test_the_run_is_saved_with_the_model(penguins, tmp_path, solver):
 def test_refusals(arrays, options, cause):
     with pytest.raises(sw.SlopewiseError, match=cause):
         sw.fit_xy(*arrays, **options)
+
+
+def test_descent_reaches_the_answer_where_rounded_cross_products_miss_it():
+    rng = np.random.default_rng(0)
+    powers = np.vander(1 + rng.random(2000), 10, increasing=True)[:, 1:]
+    y = powers @ rng.standard_normal(9) + rng.standard_normal(2000)
+    direct, descended = sw.fit_xy(powers, y), sw.fit_xy(powers, y, solver="descent")
+    assert np.max(np.abs(descended.coef - direct.coef) / direct.se) < 0.01
+
+
+def test_intercept_must_be_true_or_false():
+    with pytest.raises(sw.SlopewiseError, match="True or False"):
+        sw.fit_xy([1, 2, 3], [1, 2, 4], intercept="no")

@@ -1,12 +1,16 @@
 """Fitting one linear model."""
 
+from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
+
 from slopewise.api.model import Model
+from slopewise.api.prediction import headers_of
 from slopewise.api.solvers import Solver, by_descent, checked_solver
 from slopewise.design.binding import bind, needed_names
 from slopewise.design.terms import MAX_COLUMNS, Design, TooWide
-from slopewise.errors import SlopewiseError, choose
+from slopewise.errors import SlopewiseError, choose, quoted
 from slopewise.inference.fit import Fit
 from slopewise.inference.robust import COVARIANCES, sandwich
 from slopewise.moments.fitting import least_squares
@@ -72,6 +76,8 @@ def fit_xy(
     X may be a SciPy sparse matrix.
     """
     cov, method = _checked(cov, cluster), checked_solver(solver, rate, seed)
+    if not isinstance(intercept, int | np.bool_):
+        raise SlopewiseError(f"intercept must be True or False, not {quoted(intercept)}.")
     if y is None:
         raise SlopewiseError("y is None. Pass an array with one value for each row of X.")
     extra = {
@@ -88,7 +94,8 @@ def fit_xy(
 
         return cast(Model, fit_wide_xy(X, y, weights, intercept, method.rate))
     design = _bound("y ~ ." if intercept else "y ~ 0 + .", source, *names)
-    return _fit(design, source, cov, names[1], method, by_position=True)
+    model = _fit(design, source, cov, names[1], method, by_position=True)
+    return replace(model, _headers=headers) if (headers := headers_of(X)) else model
 
 
 def _checked(cov: str, cluster: Any) -> str:

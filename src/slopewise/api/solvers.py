@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 SOLVERS = ("direct", "descent", "sgd")
 CLOSE_ENOUGH = 0.01  # In standard errors.
+_MOST_EXACT_COLUMNS = 200
 
 
 class Solver(NamedTuple):
@@ -41,12 +42,23 @@ def by_descent(
 ) -> tuple[Solution, Run, str]:
     """The solution with a descent's estimates, its run, and a note for the summary."""
     from slopewise.api.run import Run
-    from slopewise.moments.descended import audited, descended
+    from slopewise.moments.descended import Audit, audited, descended
 
     rows = source if solver.name == "sgd" else None
-    shifted, descent = descended(moments, direct.kept, rows, solver.rate, solver.seed)
+
+    def attempt(exact: bool) -> tuple[Descent, Audit | None]:
+        shifted, descent = descended(moments, direct.kept, rows, solver.rate, solver.seed, exact)
+        return descent, audited(moments, direct, shifted) if descent.status == "converged" else None
+
+    descent, audit = attempt(exact=False)
+    # Rounded cross-products misplace the floor of a very narrow valley. Exact ones cost far more a step.
+    can_be_exact = rows is None and not solver.rate and moments.rough is None
+    if can_be_exact and direct.rank <= _MOST_EXACT_COLUMNS and not (audit and audit.gap <= CLOSE_ENOUGH):
+        retry = attempt(exact=True)
+        descent, audit = retry if retry[1] else (descent, audit)
     require_convergence(descent, ', or use solver="direct"')
-    solution, gap, only_rounding = audited(moments, direct, shifted)
+    assert audit is not None
+    solution, gap, only_rounding = audit
     if not (gap <= CLOSE_ENOUGH or only_rounding):
         raise SlopewiseError(
             f"The descent came to rest {gap:.2g} standard errors from the least-squares answer: the columns "

@@ -76,7 +76,7 @@ def _number(option: str, text: str) -> float:
 
 
 def _start(text: str) -> list[float] | dict[str, float]:
-    pieces = [piece.rpartition("=") for piece in text.split(",")]
+    pieces = [piece.rpartition("=") for piece in text.strip().strip("()[]").split(",")]
     values = [_number("--start", value) for _, _, value in pieces]
     names = [name.strip().strip("`") for name, _, _ in pieces]
     if not any(names):

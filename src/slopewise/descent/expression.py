@@ -35,7 +35,8 @@ class Expression:
     def __init__(self, text: str, named: Collection[str] = ()) -> None:
         if not text.strip():
             raise SlopewiseError("There is nothing to minimise. Give a function, such as 'x^2/2 - 2x'.")
-        self.text, self._named = text, named
+        self.text = text = _without_title(text)
+        self._named = named
         self.tree = parse_math(text, FUNCTIONS)
         uses = [node for node in walk(self.tree) if isinstance(node, Name) and self._is_variable(node)]
         self.positions = {node.name: node.position for node in reversed(uses)}
@@ -133,6 +134,14 @@ class Expression:
             problem = "is not a real number" if math.isnan(value) else "is too large a number"
             raise refusal(self.text, node.position, f"This part {problem}. Change it.")
         return self._store(value)
+
+
+def _without_title(text: str) -> str:
+    """The right side of "f(x) = ..." or "y = ...". An equation to solve, such as "x = cos(x)", is kept."""
+    titled = re.fullmatch(r"\s*([^\W\d]\w*)\s*(?:\([\w\s,]*\)\s*)?=([^=]*)", text)
+    if titled is None or titled[1] in FUNCTIONS or titled[1] in re.findall(r"[^\W\d]\w*", titled[2]):
+        return text
+    return titled[2].strip()
 
 
 def _natural_order(name: str) -> list[tuple[int, str]]:

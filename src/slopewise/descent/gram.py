@@ -4,6 +4,8 @@ Every least-squares descent reports the same loss: half the mean squared error, 
 of its standard deviation. That is (1 − R²)/2.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from slopewise.descent.loop import descend
@@ -15,8 +17,17 @@ AIM = 1e-4  # In standard errors.
 _MOST_PAIRS = 1000
 
 
-def descend_gram(gram: Vector, intercept: bool, rows: int, rate: float | None) -> tuple[Vector, Descent]:
-    """The coefficients and the run. The response is the last column, and an intercept the first."""
+def descend_gram(
+    gram: Vector,
+    intercept: bool,
+    rows: int,
+    rate: float | None,
+    exact_product: Callable[[Vector], Vector] | None = None,
+) -> tuple[Vector, Descent]:
+    """The coefficients and the run. The response is the last column, and an intercept the first.
+
+    `exact_product` multiplies a vector by the cross-products as they were before rounding.
+    """
     means = np.zeros(len(gram))
     if intercept:
         means[1:] = gram[0, 1:] / gram[0, 0]
@@ -30,11 +41,21 @@ def descend_gram(gram: Vector, intercept: bool, rows: int, rate: float | None) -
         gradient = between.dot(slopes) - towards
         return (total + slopes.dot(gradient - towards)) / 2, gradient
 
-    objective = Objective(loss, True, np.zeros(len(towards)))
+    def coefficients(slopes: Vector) -> Vector:
+        found: Vector = slopes * (sizes[-1] / sizes[:-1])
+        if intercept:
+            found[0] += means[-1] - means[:-1] @ found
+        return found
+
+    def exact_loss(slopes: Vector) -> tuple[float, Vector]:
+        assert exact_product is not None
+        mix = np.append(coefficients(slopes), -1.0)
+        products = exact_product(mix)
+        gradient = (products - means * products[0]) / (sizes * sizes[-1])
+        return mix.dot(products) / sizes[-1] ** 2 / 2, gradient[:-1]
+
+    objective = Objective(exact_loss if exact_product else loss, True, np.zeros(len(towards)))
     objective.precision, objective.pairs_wanted = AIM**2 / rows, min(2 * len(towards), _MOST_PAIRS)
-    objective.noise = 1e-16  # The loss is a difference of numbers near 1.
+    objective.noise = 0.0 if exact_product else 1e-16  # The plain loss is a difference of numbers near 1.
     descent = descend(objective, "fixed" if rate else "lbfgs", rate)
-    coefficients = descent.iterates[-1] * (sizes[-1] / sizes[:-1])
-    if intercept:
-        coefficients[0] += means[-1] - means[:-1] @ coefficients
-    return coefficients, descent
+    return coefficients(descent.iterates[-1]), descent

@@ -4,7 +4,7 @@ from slopewise.descent.line_search import Move, search, search_steepest
 from slopewise.descent.methods import Method
 from slopewise.descent.objective import Objective
 from slopewise.descent.points import Point
-from slopewise.descent.secants import MOST_PAIRS, Pairs, PlanePairs
+from slopewise.descent.secants import MOST_PAIRS, LinePair, Pairs, PlanePairs
 
 
 class Lbfgs(Method):
@@ -13,7 +13,7 @@ class Lbfgs(Method):
     def __init__(self, objective: Objective, rate: float) -> None:
         super().__init__(objective, rate)
         self.calm_steps = 1 if len(objective.start) <= MOST_PAIRS else 3
-        self._pairs: Pairs | PlanePairs | None = None
+        self._pairs: Pairs | LinePair | PlanePairs | None = None
 
     def step(self, here: Point) -> Move | None:
         objective, pairs = self.objective, self._pairs
@@ -22,8 +22,9 @@ class Lbfgs(Method):
             move, self.rate = search_steepest(objective, here, self.rate), 0.0
             if move is None:
                 return None
+            size = len(here.x)
             pairs = self._pairs = (
-                PlanePairs() if len(here.x) == 2 else Pairs(len(here.x), objective.pairs_wanted)
+                Pairs(size, objective.pairs_wanted) if size > 2 else PlanePairs() if size == 2 else LinePair()
             )
         there = move.point
         pairs.add(here, there, here.value - there.value - move.gain, objective.blur(here.value))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from slopewise.descent.objective import Objective
-from slopewise.descent.points import Point, Vector, norm
+from slopewise.descent.points import Point, Vector, distance, norm
 
 SUFFICIENT_FALL = 1e-4
 FAR = 1e100  # A variable this large is taken to be running away.
@@ -41,7 +41,7 @@ def search(objective: Objective, here: Point, direction: Vector, rate: float) ->
     low = earlier = _Trial(0.0, here.value, slope)
     high = best = None
     for _ in range(_MOST_TRIALS):
-        x = here.x + (direction if rate == 1 else rate * direction)
+        x = here.x + (direction if rate == 1.0 else rate * direction)
         point = objective.point(x, objective.value(x))
         if point is None:
             high = _Trial(rate, math.inf, math.nan)
@@ -62,7 +62,7 @@ def search(objective: Objective, here: Point, direction: Vector, rate: float) ->
         rate = _between(low, high, blur)
         if not low.rate < rate < high.rate or high.rate - low.rate < 1e-6 * low.rate:
             break
-        if (here.x + high.rate * direction == here.x).all() or (low.rate and best is None):
+        if not distance(here.x, here.x + high.rate * direction) or (low.rate and best is None):
             break
     return best
 

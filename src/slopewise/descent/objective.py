@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from slopewise.descent.differences import Differences
-from slopewise.descent.points import EPSILON, Point, Vector, norm
+from slopewise.descent.points import ROUNDING, Point, Vector, norm
 from slopewise.errors import SlopewiseError
 
 Function = Callable[[Any], Any]
@@ -27,7 +27,8 @@ class Objective:
     pairs_wanted = 0  # For L-BFGS, where f costs so much that a longer memory comes free.
 
     def __init__(self, f: Function, grad: Gradient, start: Vector) -> None:
-        self._f, self._grad, self._shape = f, grad, start.shape
+        self._shape, self._paired = start.shape, grad is True
+        self._f, self._grad = self._shaped(f), self._shaped(grad) if callable(grad) else None
         self.start = start.ravel()
         self.differences = Differences(self.value, self.start) if grad is None else None
         self.evaluations = 0
@@ -56,17 +57,29 @@ class Objective:
         if self.differences:
             gradient = self.differences.gradient(x, value)
         else:
-            returned = self._call(self._grad, x) if callable(self._grad) else self._paired_gradient
-            if returned is math.nan:
-                return None
-            gradient = self._as_gradient(returned)
+            try:
+                returned = self._grad(x.copy()) if self._grad else self._paired_gradient
+            except (ArithmeticError, ValueError) as error:
+                if _is_outside_domain(error):
+                    return None
+                raise
+            # Always a copy, since a caller may fill one buffer again and again.
+            usual = (
+                type(returned) is np.ndarray and returned.dtype is _DOUBLE and returned.shape == self._shape
+            )
+            gradient = returned.flatten() if usual else self._as_gradient(returned)
         steepness = norm(gradient)
         return Point(x, value, gradient, steepness) if steepness < math.inf else None
 
     def value(self, x: Vector) -> float:
         self.evaluations += 1
-        value = self._call(self._f, x)
-        if self._grad is True and value is not math.nan:
+        try:
+            value = self._f(x.copy())
+        except (ArithmeticError, ValueError) as error:
+            if _is_outside_domain(error):
+                return math.nan
+            raise
+        if self._paired and value is not math.nan:
             if not isinstance(value, tuple | list) or len(value) != 2:
                 raise SlopewiseError("With grad=True, f must return a pair: its value and its gradient.")
             value, self._paired_gradient = value
@@ -74,22 +87,15 @@ class Objective:
 
     def blur(self, value: float) -> float:
         """How far apart two values near this one can be through rounding alone."""
-        return 16 * EPSILON * abs(value) + 4 * self.noise
+        return ROUNDING * abs(value) + 4 * self.noise
 
-    def _call(self, function: Function, x: Vector) -> Any:
-        try:
-            return function(x.copy() if len(self._shape) == 1 else x.reshape(self._shape).copy()[()])
-        except ArithmeticError:
-            return math.nan
-        except ValueError as error:
-            if str(error).startswith(_DOMAIN_ERRORS):
-                return math.nan
-            raise
+    def _shaped(self, function: Function) -> Function:
+        shape = self._shape
+        return function if len(shape) == 1 else lambda x: function(x.reshape(shape)[()])
 
     def _as_gradient(self, returned: Any) -> Vector:
-        # Always a copy, since a caller may fill one buffer again and again.
-        if type(returned) is np.ndarray and returned.shape == self._shape and returned.dtype is _DOUBLE:
-            return returned.flatten()
+        if returned is math.nan:
+            return np.full(len(self.start), math.nan)
         try:
             gradient = np.array(returned)
         except ValueError:
@@ -102,6 +108,10 @@ class Objective:
                 "Return one number for each variable, in the start's shape."
             )
         return gradient.astype(np.float64, copy=False).ravel()
+
+
+def _is_outside_domain(error: Exception) -> bool:
+    return isinstance(error, ArithmeticError) or str(error).startswith(_DOMAIN_ERRORS)
 
 
 def _as_number(value: Any) -> float:

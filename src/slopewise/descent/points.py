@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
 EPSILON = 2.0**-52
+ROUNDING = 16 * EPSILON  # The share of a value that a few operations can get wrong.
+_FEW = 16  # Up to so many numbers, plain Python is quicker than a call of NumPy.
 
 
 @dataclass(slots=True)
@@ -20,23 +22,43 @@ class Point:
 
 def norm(vector: Vector) -> float:
     """The Euclidean norm, even where the squares overflow or underflow."""
-    if len(vector) <= 16:
+    if len(vector) <= _FEW:
         return math.hypot(*vector.tolist())
     squares = float(vector.dot(vector))
     if 1e-280 < squares < 1e280:
         return math.sqrt(squares)
-    largest = float(np.abs(vector).max())
-    return largest * norm(vector / largest) if 0 < largest < math.inf else largest
+    unit = largest(vector)
+    return unit * norm(vector / unit) if 0 < unit < math.inf else unit
+
+
+def distance(a: Vector, b: Vector) -> float:
+    return math.dist(a.tolist(), b.tolist()) if len(a) <= _FEW else norm(b - a)
+
+
+def largest(vector: Vector) -> float:
+    """The largest entry in size; NaN if there is one."""
+    if len(vector) > _FEW:
+        return float(np.abs(vector).max())
+    entries: list[float] = vector.tolist()
+    return math.nan if math.isnan(math.hypot(*entries)) else max(map(abs, entries))
 
 
 def magnitudes(x: Vector, start: Vector) -> Vector:
     """How large each variable is. One that nears zero keeps the size that its start suggests."""
-    size, at_start = np.abs(x), np.abs(start)
-    overall = min(1.0, max(size.max(), at_start.max())) or 1.0
-    typical = np.where(at_start > 0, np.maximum(at_start, 1e-3 * overall), overall)
-    return np.maximum(size, np.minimum(typical, 1.0))
+    overall = min(1.0, max(largest(x), largest(start))) or 1.0
+    typical = np.where(start, np.maximum(np.abs(start), 1e-3 * overall), overall)
+    return np.maximum(np.abs(x), np.minimum(typical, 1.0))
 
 
 def scattered(size: int) -> Vector:
     """A fixed direction with no pattern that a problem is likely to share."""
-    return np.arange(1.0, size + 1) ** 2 * 0.6180339887498949 % 2 - 1
+    return _SCATTERED[:size] if size <= len(_SCATTERED) else _scatter(size)
+
+
+def _scatter(size: int) -> Vector:
+    direction = np.arange(1.0, size + 1) ** 2 * 0.6180339887498949 % 2 - 1
+    direction.flags.writeable = False
+    return direction
+
+
+_SCATTERED = _scatter(256)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.descent.objective import Objective
-from slopewise.descent.points import Point, Vector, magnitudes, norm, scattered
+from slopewise.descent.points import Point, Vector, largest, magnitudes, norm, scattered
 
 NUDGE = 1e-7  # The length of a probe, as a share of a variable's size.
 
@@ -25,7 +25,7 @@ class Line(NamedTuple):
 
     def reach(self, units: Vector) -> float:
         """The distance in other units."""
-        return self.distance * float(np.abs(self.nudge / units).max())
+        return self.distance * largest(self.nudge / units)
 
     @property
     def gain(self) -> float:
@@ -69,7 +69,7 @@ def survey(objective: Objective, here: Point, units: Vector, most: int) -> list[
             break
         if used:
             direction -= duals[:used].dot(direction).dot(steps[:used])
-        length = float(np.abs(direction / units).max())
+        length = largest(direction / units)
         if not 0 < length < math.inf:
             break
         direction /= -length if gradient.dot(direction) > 0 else length
@@ -78,6 +78,8 @@ def survey(objective: Objective, here: Point, units: Vector, most: int) -> list[
             return None
         step, change = there.x - here.x, there.gradient - here.gradient
         lines.append(line := Line(step, float(gradient.dot(step)), float(change.dot(step))))
+        if len(lines) == len(steps):
+            break
         if line.bend > 0 and line.distance < 1 / NUDGE:
             steps[used], duals[used] = step, change / line.bend
             gradient = gradient - line.slope * duals[used]
@@ -102,25 +104,32 @@ def _evened(objective: Objective, here: Point, units: Vector) -> Vector:
 
 def newton_step(lines: list[Line]) -> Vector:
     """The step to the bottom of the bowl that the lines describe; downhill also where f bends down."""
-    return np.asarray(sum(line.nudge * math.copysign(line.distance, -line.slope) for line in lines))
+    first, *rest = (line.nudge * math.copysign(line.distance, -line.slope) for line in lines)
+    return sum(rest, first)
 
 
-def way_down(objective: Objective, here: Point, lines: list[Line], margin: float) -> Point | None:
+def way_down(
+    objective: Objective, here: Point, lines: list[Line], units: Vector, margin: float
+) -> Point | None:
     """A point lower by the margin along the flattest line, as there is at a saddle, peak or inflection."""
     line = min(lines, key=lambda line: line.bend)
-    ceiling = here.value - margin - 100 * objective.blur(here.value)
-    for distance in (1e4, -1e4, 1e6, -1e6) if line.bend < 0 else (1e4, -1e4):
-        x = here.x + distance * line.nudge
-        if (value := objective.value(x)) < ceiling:
-            return objective.point(x, value)
+    directions = [line.nudge]
+    if line.bend == 0:  # f may be level along every variable and still fall between them, as x·y does.
+        pattern = scattered(len(units) + 6)
+        directions += [units * pattern[turn : turn + len(units)] for turn in range(6)]
+    for direction in directions:
+        for distance in (1e4, -1e4, 1e6, -1e6) if line.bend < 0 else (1e4, -1e4):
+            x = here.x + distance * direction
+            if (value := objective.value(x)) < here.value - margin:
+                return objective.point(x, value)
     return None
 
 
 def rounding_noise(objective: Objective, here: Point, units: Vector) -> float:
-    """The error in f's values, seen in second differences over steps too short for f to bend."""
+    """The error in f's values, seen in fourth differences over short steps, where f's bend cancels."""
     step = 1e-4 * units * scattered(len(units))
-    values = np.array([objective.value(here.x + k * step) if k else here.value for k in range(-3, 4)])
-    noise = float(np.abs(np.diff(values, 2)).max()) / 2
+    values = np.array([objective.value(here.x + k * step) if k else here.value for k in range(-4, 5)])
+    noise = float(np.abs(np.diff(values, 4)).max()) / 6
     return noise if math.isfinite(noise) else 0.0
 
 
@@ -129,10 +138,11 @@ def gradient_is_wrong(objective: Objective, here: Point, units: Vector) -> bool:
     step = 10 * units * scattered(len(units))
     claimed, errors = float(here.gradient.dot(step)), []
     for k in (1, 3, 7):
-        before, after = objective.value(here.x - k * step), objective.value(here.x + k * step)
+        stride = k * step
+        before, after = objective.value(here.x - stride), objective.value(here.x + stride)
         error = (after - before) / 2 - k * claimed
         doubt = 10 * abs(before + after - 2 * here.value) + 100 * objective.blur(here.value)
-        if not abs(error) > doubt + 0.01 * k * abs(claimed):
+        if before == here.value == after or not abs(error) > doubt + 0.01 * k * abs(claimed):
             return False
         errors.append(error / k)
     there, slack = objective.at(here.x + step), abs(errors[0])

@@ -5,7 +5,7 @@ import math
 from slopewise.descent import probe
 from slopewise.descent.line_search import FAR
 from slopewise.descent.objective import Objective
-from slopewise.descent.points import Point, norm
+from slopewise.descent.points import Point, distance, norm
 from slopewise.descent.record import Regime, Status
 
 _SWELLING_STEPS = 8
@@ -28,11 +28,22 @@ class Watcher:
         self._rises += rose
         if there.value < self._lowest.value:
             self._lowest = there
-            if self._steps % _SAMPLED == 1 and (length := norm(there.x - here.x)):
-                self._curvature = max(self._curvature, norm(there.gradient - here.gradient) / length)
+            if self._steps % _SAMPLED == 1 and (length := distance(here.x, there.x)):
+                self._curvature = max(self._curvature, distance(here.gradient, there.gradient) / length)
             if there.value < -1e250 or (norm(there.x) > FAR and norm(there.x) > norm(here.x)):
                 return Status.UNBOUNDED
-        return None if self._guarded else self._trouble(there, norm(there.x - here.x), rose)
+        if self._guarded:
+            return None
+        status = self._trouble(there, distance(here.x, there.x), rose)
+        if status == Status.CYCLED:
+            self._look_between(here, there)
+        return status
+
+    def _look_between(self, here: Point, there: Point) -> None:
+        """A cycle straddles the sharp bend that causes it, and f may be gentle at both of its ends."""
+        if middle := self._objective.at((here.x + there.x) / 2):
+            curvature = probe.sharpest_curvature(self._objective, middle, there.x - here.x)
+            self._curvature = curvature if curvature > self._curvature * (1 + 1e-4) else self._curvature
 
     def _unseen(self, here: Point) -> float:
         return self._objective.blur(here.value) + 1e-9 * (self._first.value - self._lowest.value)
@@ -49,7 +60,7 @@ class Watcher:
         blown_up = rose and length > _BLOWN_UP * self._first_length
         if there.value > self._first.value and (self._swelling >= _SWELLING_STEPS or blown_up):
             return Status.DIVERGED
-        if self._steps >= 6 and norm(there.x - self._anchor.x) <= 1e-10 * length:
+        if self._steps >= 6 and distance(self._anchor.x, there.x) <= 1e-10 * length:
             if length > 1e-12 * norm(there.x):
                 return Status.CYCLED
             self.still = True
@@ -59,7 +70,9 @@ class Watcher:
 
     def ending(self) -> Status:
         """Why a step at a constant rate led to where f is not finite."""
-        return Status.DIVERGED if self._rises else Status.LEFT_DOMAIN
+        if self._rises:
+            return Status.DIVERGED
+        return Status.UNBOUNDED if self._length > _BLOWN_UP * self._first_length else Status.LEFT_DOMAIN
 
     def conclusion(self, status: Status, fixed_rate: float | None) -> tuple[Regime, float]:
         """The regime, and the sharpest curvature met. `fixed_rate` is given for plain descent."""

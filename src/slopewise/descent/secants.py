@@ -40,7 +40,7 @@ class Pairs:
     usual two loops over the pairs become a few matrix products."""
 
     def __init__(self, size: int, wanted: int = 0) -> None:
-        room = min(MOST_PAIRS, max(FEWEST_PAIRS, _NUMBERS_KEPT // size)) if size > 1 else 1
+        room = min(MOST_PAIRS, max(FEWEST_PAIRS, _NUMBERS_KEPT // size))
         room = max(room, wanted)
         self._s, self._y = np.zeros((room, size)), np.zeros((room, size))
         self._bends, self._inverse = np.zeros(room), np.zeros((room, room))
@@ -98,6 +98,21 @@ class Pairs:
         )
 
 
+class LinePair:
+    """`Pairs` for one variable, where the last pair says all there is to say."""
+
+    def __init__(self) -> None:
+        self._rate, self.count = 0.0, 0
+
+    def direction(self, gradient: Vector) -> Vector:
+        return gradient * -self._rate
+
+    def add(self, here: Point, there: Point, excess: float, blur: float) -> None:
+        s, y = there.x.item() - here.x.item(), there.gradient.item() - here.gradient.item()
+        if 0 < s * y < math.inf:
+            self._rate, self.count = s / y / _stretch(s * y, excess, blur), 1
+
+
 class PlanePairs:
     """`Pairs` for two variables in plain floats, where NumPy's calls cost far more than their arithmetic.
 
@@ -120,7 +135,9 @@ class PlanePairs:
         )
 
     def add(self, here: Point, there: Point, excess: float, blur: float) -> None:
-        (s1, s2), (y1, y2) = (there.x - here.x).tolist(), (there.gradient - here.gradient).tolist()
+        (s1, s2), (y1, y2) = there.x.tolist(), there.gradient.tolist()
+        (x1, x2), (g1, g2) = here.x.tolist(), here.gradient.tolist()
+        s1, s2, y1, y2 = s1 - x1, s2 - x2, y1 - g1, y2 - g2
         bend = s1 * y1 + s2 * y2
         if not 0 < bend < math.inf:
             return

@@ -7,20 +7,20 @@ units nor a constant added to it can pass for convergence.
 
 import math
 
-import numpy as np
-
 from slopewise.descent import probe
 from slopewise.descent.line_search import Move, search
 from slopewise.descent.methods import Method
 from slopewise.descent.objective import Objective
-from slopewise.descent.points import Point, Vector, norm
+from slopewise.descent.points import EPSILON, ROUNDING, Point, Vector, largest, norm
 from slopewise.descent.record import Status
+from slopewise.descent.valleys import further_down
 
 NEGLIGIBLE_GAIN = 1e-11
 _CLOSE = 10  # In nudges: about a millionth of each variable's size.
 _NEAR = 1e4
 _FULL_SURVEY = 30  # Up to this many variables, or as many as there were steps, every direction is looked at.
 _RESCUES = 3
+_MOST_NOISE = 1e-4  # As a share of f's fall.
 
 # An end, a better place to go on from, the same place with a better gradient, or nothing to say.
 Ruling = Status | Move | Point | None
@@ -33,7 +33,7 @@ class Judge:
         self._steps = self._calm = self._idle = 0
         self._gain, self._steepness_before = math.inf, 0.0
         self._next_survey, self._gain_surveyed = 0, math.inf
-        self._rescues, self._least_left = 0, math.inf
+        self._rescues, self._least_left, self._lowest_calibrated = 0, math.inf, math.inf
 
     def observe(self, here: Point, there: Point, gain: float) -> None:
         """Note a step, and the fall in f that the gradient promised for it."""
@@ -57,8 +57,9 @@ class Judge:
         if not (due or stuck):
             return None
         objective = self._objective
-        if objective.differences and objective.differences.calibrate(here.x, here.value):
-            self._idle, self._gentlest = 0, math.inf
+        progressed = self._lowest + objective.blur(self._lowest) < self._lowest_calibrated
+        if objective.differences and progressed and objective.differences.calibrate(here.x, here.value):
+            self._idle, self._gentlest, self._lowest_calibrated = 0, math.inf, self._lowest
             return objective.point(here.x, here.value) or Status.STALLED
         units = probe.nudges(objective, here.x)
         ruling = Status.CONVERGED if due and self._tol is not None else self._examine(here, units, stuck)
@@ -70,7 +71,7 @@ class Judge:
     def _negligible(self, here: Point) -> float:
         fall, size = self._first.value - here.value, abs(here.value)
         if size >= fall:
-            return NEGLIGIBLE_GAIN * fall if fall > 0 else 0.0
+            return max(NEGLIGIBLE_GAIN * fall, EPSILON * size)  # A start at the minimum has no fall to go by.
         floor = 1e-4 * fall if fall < 1e4 else 1.0  # For an f whose minimum is zero.
         usual, asked = NEGLIGIBLE_GAIN * (size if size > floor else floor), self._objective.precision * size
         return asked if asked < usual else usual
@@ -86,11 +87,14 @@ class Judge:
         self._next_survey, self._gain_surveyed = self._steps * 9 // 8 + min(most, 10), self._gain
         if not lines:
             return Status.STALLED if stuck else None
+        blur = ROUNDING * abs(here.value)
         if here.steepness == 0 and not any(line.bend for line in lines):
             arrived_abruptly = self._steepness_before > 1e-8 * self._first.steepness
-            return Status.CONVERGED if arrived_abruptly else Status.FLAT
+            return self._escape(here, lines, units, 100 * blur) or (
+                Status.CONVERGED if arrived_abruptly else Status.FLAT
+            )
         step = probe.newton_step(lines)
-        distance, gain = float(np.abs(step / units).max()), sum(line.gain for line in lines)
+        distance, gain = largest(step / units), sum(line.gain for line in lines)
         negligible = self._negligible(here)
         # At a minimum as flat as x⁴'s, x closes in slowly long after f has nothing left to give.
         spent = gain <= min(1e-15, 1e-20 * (self._first.value - here.value))
@@ -98,18 +102,34 @@ class Judge:
         arrived = (distance <= _CLOSE and gain <= negligible) or (distance <= _NEAR and spent)
         if not arrived and here.steepness < 1e-30 * self._first.steepness and gain <= negligible:
             return Status.FLAT
+        if objective.differences or (stuck and not arrived):
+            blur += 4 * self._measure_noise(here, units)
         if stuck and not arrived:
-            objective.noise = probe.rounding_noise(objective, here, units)
-            unseen = objective.blur(here.value) + 1e-12 * max(line.bend for line in lines)
+            unseen = blur + 1e-12 * max(line.bend for line in lines)
             arrived = all(line.reach(units) <= 0.01 or line.gain <= unseen for line in lines)
-        if arrived and self._tol is None:
-            lower = probe.way_down(objective, here, lines, max(negligible, 4 * gain))
-            if lower is None:
-                return Status.CONVERGED
-            return Move(lower, math.nan, math.inf) if self._method.guarded else Status.SADDLE
+        done = arrived and self._tol is None
+        if done and (escape := self._escape(here, lines, units, max(negligible, 4 * gain) + 100 * blur)):
+            return escape
+        doubtful = objective.differences and len(lines) == size and (arrived or stuck)
+        lower = further_down(objective, here, lines, units, negligible, blur) if doubtful else None
+        if done and lower is None:
+            return Status.CONVERGED
+        if lower and self._method.leaps:
+            return Move(lower, math.nan, 0.0)
         if stuck:
             self._rescues = 0 if gain < self._least_left / 2 else self._rescues + 1
             self._least_left, self._idle = min(gain, self._least_left), 0
             if arrived or self._rescues > _RESCUES or not self._method.guarded:
                 return Status.STALLED
         return search(objective, here, step, 1.0) if self._method.leaps else None
+
+    def _measure_noise(self, here: Point, units: Vector) -> float:
+        """Steps may then rise by the noise. Beside a pole it is huge, and must not undo the whole descent."""
+        noise = probe.rounding_noise(self._objective, here, units)
+        self._objective.noise = min(noise, _MOST_NOISE * max(0.0, self._first.value - here.value))
+        return noise
+
+    def _escape(self, here: Point, lines: list[probe.Line], units: Vector, margin: float) -> Ruling:
+        """The way on from a saddle, peak or inflection; None at a minimum."""
+        lower = probe.way_down(self._objective, here, lines, units, margin)
+        return lower and (Move(lower, math.nan, math.inf) if self._method.guarded else Status.SADDLE)

@@ -15,6 +15,7 @@ from slopewise.descent.record import Descent
 from slopewise.descent.stochastic import Stream, descend_batches
 from slopewise.design.frame import Frame, Mask, reader
 from slopewise.errors import SlopewiseError
+from slopewise.moments.dd import DD
 from slopewise.moments.moments import Moments
 from slopewise.moments.rows import Rows, response_units, tiles
 from slopewise.moments.solution import Solution
@@ -26,16 +27,19 @@ _TILE_CELLS = 2**16
 
 
 def descended(
-    moments: Moments, kept: Mask, source: Source | None, rate: float | None, seed: int
+    moments: Moments, kept: Mask, source: Source | None, rate: float | None, seed: int, exact: bool = False
 ) -> tuple[Floats, Descent]:
     """Coefficients for the shifted columns, by mini-batches if given the source. Aliased columns get zero."""
     if not kept.any():
         raise SlopewiseError("Every column is zero, so there is nothing to descend on. Check the predictors.")
     live = np.append(kept, True)
-    gram = moments.columns.cross_products(moments.sums, exact=False).hi[np.ix_(live, live)]
+    products, block = moments.columns.cross_products(moments.sums, exact), np.ix_(live, live)
+    gram = products.hi[block]
     intercept, rows = moments.design.intercept, moments.sums.rows
     if source is None:
-        found, descent = descend_gram(gram, intercept, rows, rate)
+        found, descent = descend_gram(
+            gram, intercept, rows, rate, partial(_times, products[block]) if exact else None
+        )
     else:
         start = np.zeros(len(gram) - 1)
         start[0] = gram[0, -1] / gram[0, 0] if intercept else 0.0
@@ -45,6 +49,10 @@ def descended(
     shifted = np.zeros(len(kept))
     shifted[kept] = found
     return shifted, descent
+
+
+def _times(matrix: DD, vector: Floats) -> Floats:
+    return (matrix * DD(vector[:, None])).sum().hi
 
 
 class Audit(NamedTuple):
