@@ -138,3 +138,9 @@ def test_a_frame_given_as_x_is_matched_by_name_later(table, tmp_path):
     assert_close(model.predict(table({"x1": b, "other": a, "a": a})), model.predict(np.c_[a, b]))
     with pytest.raises(sw.SlopewiseError, match="lacks 'x1'"):
         model.predict(table({"a": a, "other": b}))
+
+
+def test_one_and_zero_stand_for_a_boolean():
+    model = sw.fit("y ~ flag", DATA)
+    assert_close(model.predict({"flag": [1, 0]}), [model.coef.sum(), model.coef[0]])
+    assert_close(model.update(DATA | {"flag": DATA["flag"] * 1}).coef, model.coef)

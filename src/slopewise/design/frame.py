@@ -14,11 +14,13 @@ from slopewise.design.formula import names_in
 from slopewise.design.terms import Design
 from slopewise.design.transforms import Evaluator
 from slopewise.errors import SlopewiseError, listed, quoted
-from slopewise.sources.base import Block, Floats, Labels, Request, Source
+from slopewise.sources.base import Block, Floats, Kind, Labels, Request, Source
+from slopewise.sources.labels import relabelled
 from slopewise.syntax.spelling import spell
 from slopewise.syntax.tree import Name
 
 T = TypeVar("T")
+_TRUTH = {"0": "False", "1": "True"}  # As new rows may spell what the model knows as a boolean.
 Mask = NDArray[np.bool_]
 # Predicting reads the predictors; scoring adds the response; fitting adds the weights and required columns.
 Purpose = Literal["predict", "score", "fit"]
@@ -129,6 +131,9 @@ class Reader:
         ]
         labels = design.label_names if purpose == "fit" else design.label_names[: len(design.factors)]
         self.request = Request(names_in(*(entry.node for entry in self._inputs if entry)), labels)
+        self._booleans = [
+            index for index, each in enumerate(design.factors) if each.column.kind is Kind.BOOLEAN
+        ]
         self.present = [index for index, entry in enumerate(self._inputs) if entry]
         self._is_plain = (
             all(isinstance(entry.node, Name) for entry in design.inputs) and not design.formula.offsets
@@ -147,6 +152,9 @@ class Reader:
             found, zeros = iter(values), np.zeros(block.rows)
             values = [next(found) if entry else zeros for entry in self._inputs]
         labels = block.labels[: len(self.request.labels)]
+        for index in self._booleans:
+            codes, levels = labels[index]
+            labels[index] = relabelled(codes, [_TRUTH.get(level, level) for level in levels])
         return Frame(design, self.purpose, block, block.rows, values, labels, offset, None, memory_rows)
 
     def reduce(
