@@ -106,7 +106,8 @@ class GroupModels(ManyModels):
         keys = ([levels[code] for code in codes.tolist()] for codes, levels in self._fits.labels)
         names = ["/".join(parts) for parts in zip(*keys, strict=True)]
         title = f"Linear regression in {counted(len(self), 'group')} of {listed(self.by)}: {self.formula}"
-        notes = [rows_sentence(self._design, self._counts), *self.notes]
+        notes, rows = list(self.notes), rows_sentence(self._design, self._counts)
+        notes.insert(0, f"{notes.pop(0)} Of the rest: {rows[0].lower()}{rows[1:]}" if self._keyless else rows)
         return self._overview(title, "/".join(self.by), "group", names, notes)
 
     def _new_rows(self, data: Any, also: tuple[str, ...] = ()) -> Source:

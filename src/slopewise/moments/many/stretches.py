@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,8 +17,8 @@ from slopewise.moments.many.features import Features, Recipe
 from slopewise.moments.plan import Indices, plan_for
 from slopewise.sources.base import Block, Floats, Source
 
-COMPILED_PRODUCTS = 2**18  # NumPy sums so many in a tenth of the time that loading Numba takes.
-_WIDEST_INTERPRETED = 24
+_LOADING = 2**20  # NumPy sums about so many products in the time that loading Numba takes.
+_CALLS = 100  # What NumPy's calls cost for each pair of columns, in products.
 _SAMPLE_ROWS = 63
 _NO_WEIGHTS, _AS_THEY_STAND = np.zeros(0), np.zeros(0, dtype=np.intp)
 
@@ -75,10 +74,15 @@ def _typical_sizes(design: Design, block: Block) -> Floats:
     return np.array([each[len(each) // 2] if len(each) else 1.0 for each in sizes])
 
 
+class _Demand:
+    """The work asked of this process so far. One small job never loads Numba, but a loop of them does."""
+
+    products = 0
+
+
 def pays_to_compile(features: Features, rows: int) -> bool:
-    """Once the kernels are loaded they are quicker at any size."""
-    is_large = rows * features.entries >= COMPILED_PRODUCTS or features.count > _WIDEST_INTERPRETED
-    return is_large or f"{__package__}.kernels" in sys.modules
+    _Demand.products += rows * features.entries + _CALLS * features.count**2
+    return _Demand.products >= _LOADING
 
 
 def feature_values(recipe: Recipe, values: Any, shifts: Any, cells: NDArray[np.int32], one: Any) -> list[Any]:

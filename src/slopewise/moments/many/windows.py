@@ -36,6 +36,8 @@ class Windows:
     @cached_property
     def batches(self) -> list[slice]:
         count, size = len(self.starts), max(64, _BATCH_ENTRIES // self.features.entries)
+        if count > size:  # Equal shares for two threads.
+            size = -(-count // (2 * -(-count // (2 * size))))
         return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
     def cores(self) -> list[Stack | None]:
