@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import statsmodels.formula.api as smf
 from oracle import assert_close, mixed_table, take
 
@@ -97,3 +98,16 @@ def test_an_interrupted_write_leaves_the_old_file_and_no_other(tmp_path):
         file.write(b"half")
         raise KeyboardInterrupt
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_the_first_format_of_a_descended_model_still_opens(penguins):
+    model = sw.load(FIXTURES / "descended-v1.json")
+    reference = smf.ols("body_mass_g ~ flipper_length_mm + sex", pd.read_csv(penguins)).fit()
+    assert_close(model.coef, reference.params[list(model.names)], 1e-4)
+    assert model.descent.converged
+
+
+def test_the_first_format_of_a_wide_model_still_opens():
+    """Column j was 1 in two rows, whose responses average j % 7."""
+    predicted = sw.load(FIXTURES / "wide-v1.json").predict(scipy.sparse.eye_array(5001).tocsr())
+    np.testing.assert_allclose(predicted, np.arange(5001) % 7, atol=1e-6)
