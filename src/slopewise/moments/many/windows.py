@@ -18,8 +18,10 @@ from slopewise.moments.many.stack import Stack
 from slopewise.moments.many.stretches import Inputs, Stretches, add_stretches
 from slopewise.moments.plan import Indices
 from slopewise.sources.base import Floats
+from slopewise.sources.parallel import ordered_map
 
 _BATCH_ENTRIES = 100_000
+_CORE_SHARES = 2  # Each share reads a window's rows again, so more would not pay.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +48,10 @@ class Windows:
         stops = self.stops[[batch.start for batch in self.batches]]
         filled = np.flatnonzero(starts < stops)
         cores: list[Stack | None] = [None] * len(starts)
-        if len(filled):
-            stack = self._around_pivots(starts[filled], stops[filled])
-            for place, batch in enumerate(filled.tolist()):
+        shares = [share for share in np.array_split(filled, _CORE_SHARES) if len(share)]
+        stacks = ordered_map(lambda share: self._around_pivots(starts[share], stops[share]), shares)
+        for share, stack in zip(shares, stacks, strict=True):
+            for place, batch in enumerate(share.tolist()):
                 cores[batch] = stack[place : place + 1]
         return cores
 
