@@ -173,3 +173,10 @@ def test_refusals(penguins, options, message):
 def test_a_table_without_rows_is_refused(method):
     with pytest.raises(sw.SlopewiseError, match="no rows"):
         sw.correlate({"a": np.zeros(0), "b": np.zeros(0)}, method=method)
+
+
+def test_a_matrix_has_numbered_columns():
+    matrix = np.column_stack(list(sample().values()))
+    found = sw.correlations(matrix)
+    assert found.names == ("x1", "x2", "x3", "x4")
+    assert found.matrix == pytest.approx(np.corrcoef(matrix.T))

@@ -129,9 +129,21 @@ def test_the_printed_formula_can_be_pasted(houses):
     assert sw.fit(printed, data).r2 == pytest.approx(result.r2 - result.r2_lost)
 
 
-def test_few_clusters_qualify_an_unrelated_verdict():
+def test_few_clusters_cannot_show_a_term_of_theirs_to_be_unrelated():
     rng, firm = np.random.default_rng(0), np.arange(4000) % 10
     x, y = np.linalg.qr(np.column_stack([np.ones(10), rng.standard_normal((10, 2))])).Q[firm, 1:].T
-    result = sw.explain("y ~ x", {"x": x, "y": y + 0.1 * rng.standard_normal(4000), "f": firm}, cluster="f")
+    data = {"x": x, "y": y + 0.1 * rng.standard_normal(4000), "z": rng.standard_normal(4000), "f": firm}
+    assert list(sw.explain("y ~ x + z", data).table["verdict"]) == ["unrelated"] * 2
+    result = sw.explain("y ~ x + z", data, cluster="f")
+    assert list(result.table["verdict"]) == ["inconclusive", "unrelated"]
+    assert result.suggested_formula == "y ~ x"
+    twins = sw.explain("y ~ x + I(2 * x)", data, cluster="f")
+    assert list(twins.table["verdict"]) == ["inconclusive"] * 2
     assert result.table["upper"][0] > 0.3
-    assert "too few to rule x out" in result.sentences[-1]
+    assert "10 clusters are too few" in result.sentences[1]
+
+
+def test_a_constant_term_is_said_not_to_vary():
+    x, noise = np.random.default_rng(0).standard_normal((2, 50))
+    result = sw.explain("y ~ x + c", {"x": x, "c": np.ones(50), "y": x + noise})
+    assert "want of any variation" in result.sentences[-1]

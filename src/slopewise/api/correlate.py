@@ -14,6 +14,7 @@ from slopewise.inference.distributions import check_level
 from slopewise.present.correlations import correlation_summary, undefined_notes
 from slopewise.present.document import Displayed, Document
 from slopewise.relevance.correlation import METHODS, Associations, associate
+from slopewise.sources.arrays import array_source
 from slopewise.sources.base import Column, Floats, Kind, Source, Table
 from slopewise.sources.opening import open_source
 from slopewise.sources.tables import make_table
@@ -100,6 +101,7 @@ def correlations(
     check_level(level)
     first = [] if target is None else [_name("target", target)]
     given = None if columns is None else [_name("columns", name) for name in _listed(columns)]
+    data = array_source(data) if isinstance(data, np.ndarray) and data.dtype.names is None else data
     with open_source(data, [*first, *(given or ())]) as source:
         chosen, notes = _numeric_columns(source, first + (given or []), add_rest=given is None)
         found = associate(source, chosen, bool(first), method, level)

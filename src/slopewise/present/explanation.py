@@ -173,7 +173,8 @@ def method_notes(findings: Findings) -> list[str]:
         )
     if any(len(columns) > 1 for columns in fit.layout.term_columns):
         notes.append(
-            "A term of several columns, such as a factor, has no sign or std coef, and a generalised VIF."
+            "A term of several columns, such as a factor, has no sign or std coef. Its VIF is generalised: "
+            "one figure for all its columns together, which grows with their number."
         )
     if findings.has_interactions:
         notes.append(

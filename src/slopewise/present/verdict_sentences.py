@@ -29,7 +29,7 @@ def headlines(findings: Findings) -> list[str]:
     """How much the terms explain, and then a few sentences for each verdict that occurs."""
     if findings.fit.df_resid < 1:
         return _too_few_rows(findings)
-    parts = (_matters, _redundant, _weak, _inconclusive, _unrelated)
+    parts = (_matters, _redundant, _weak, _inconclusive, _unrelated, _constant)
     return [_overall(findings), *(sentence for part in parts for sentence in part(findings))]
 
 
@@ -59,10 +59,15 @@ def _too_few_rows(findings: Findings) -> list[str]:
     ]
 
 
+def explained_part(fit: Fit) -> str:
+    """What R² is a share of."""
+    return fit.design.response_label + " less the offset" * bool(fit.design.formula.offsets)
+
+
 def _overall(findings: Findings) -> str:
     fit, terms = findings.fit, _Subject(findings, findings.ranking)
     subject = f"{terms} explains" if len(terms) == 1 else f"Together, the {len(terms):,} terms explain"
-    response = fit.design.response_label + (" less the offset" if fit.design.formula.offsets else "")
+    response = explained_part(fit)
     if findings.is_exact:
         return f"{subject} {response} exactly. Check that it is not computed from {terms.them}."
     is_chance = fit.r2 >= 0.0005 and Fit(fit.moments, fit.solution).overall.p >= ALPHA
@@ -131,10 +136,11 @@ def _inconclusive(findings: Findings) -> list[str]:
         return []
     clusters = findings.fit.sandwich.clusters if findings.fit.sandwich else 0
     amount = counted(clusters, "cluster") if clusters else counted(findings.fit.nobs, "row")
-    sentences = [
-        f"{terms} {terms.are} inconclusive: {amount} are too few to tell whether {terms.they} "
-        f"matter{terms.s}."
-    ]
+    opening = f"{terms} {terms.are} inconclusive: {amount} are too few to tell whether {terms.they}"
+    if findings.is_exact and not findings.columns["unique_r2"][terms.terms].any():
+        each = "It" if len(terms) == 1 else "Each"
+        return [f"{opening} {terms.are} related at all. {each} adds nothing to the other terms."]
+    sentences = [f"{opening} matter{terms.s}."]
     if fragile := _Subject(findings, [term for term in terms.terms if term in findings.fragile]):
         which = terms.they.capitalize() if len(fragile) == len(terms) else fragile
         allowing = "the clusters" if clusters else "unequal variance"
@@ -147,7 +153,8 @@ def _inconclusive(findings: Findings) -> list[str]:
 
 
 def _unrelated(findings: Findings) -> list[str]:
-    unrelated, response = findings.having(Verdict.UNRELATED), findings.fit.design.response_label
+    unrelated = [term for term in findings.having(Verdict.UNRELATED) if not _is_idle(findings, term)]
+    response = findings.fit.design.response_label
     if not (terms := _Subject(findings, unrelated)):
         return []
     sentences = [
@@ -159,10 +166,21 @@ def _unrelated(findings: Findings) -> list[str]:
         sentences.append(f"Keep {which} all the same: in combination, {stay.they} still count{stay.s}.")
     if len(stay) < len(terms):
         sentences.append(f"Drop {'the rest' if stay else terms.them}, unless you expect a curve.")
-    doubtful = _Subject(findings, [term for term in unrelated if _reach(findings, term) >= findings.small])
-    if doubtful and findings.fit.cov == "cluster":
-        sentences.append(f"That holds for these clusters; they are too few to rule {doubtful} out in others.")
     return [" ".join(sentences)]
+
+
+def _is_idle(findings: Findings, term: int) -> bool:
+    return term in findings.constant and term not in findings.kept
+
+
+def _constant(findings: Findings) -> list[str]:
+    idle = [term for term in findings.having(Verdict.UNRELATED) if _is_idle(findings, term)]
+    if not (terms := _Subject(findings, idle)):
+        return []
+    return [
+        f"{terms} {terms.are} unrelated only for want of any variation of {terms.their} own in these rows. "
+        f"Drop {terms.them}."
+    ]
 
 
 def _reach(findings: Findings, term: int) -> float:

@@ -72,7 +72,10 @@ class Evidence:
     def bound(self) -> Floats:
         """An upper confidence bound on the size of the partial correlation."""
         distinct, places = np.unique(self.df, return_inverse=True)
-        t = critical_t(1 - ALPHA, distinct)[places]
+        return self.bound_at(critical_t(1 - ALPHA, distinct)[places])
+
+    def bound_at(self, t: Floats) -> Floats:
+        """That bound, if it lies `t` classical standard errors beyond the estimate."""
         noncentrality = np.maximum(t**2, (np.sqrt(self.wald) + t) ** 2 - self.rank + 1)
         return self._unless_empty((1 + self.df / noncentrality) ** -0.5, 0.0)
 

@@ -20,7 +20,7 @@ from slopewise.relevance.relations import Equation, Relations
 from slopewise.relevance.shares import shapley_shares
 from slopewise.relevance.space import Space, Terms
 from slopewise.relevance.steps import Within
-from slopewise.relevance.verdicts import Judgement, Verdict, judge
+from slopewise.relevance.verdicts import Judgement, Verdict, judge, widening
 from slopewise.sources.base import Floats
 from slopewise.sources.parallel import one_blas_thread
 
@@ -86,21 +86,20 @@ def _find(fit: Fit, small: float, level: float) -> Findings:
     checks = (
         [term_test(fit, [term], space.containing[term])[0] for term in range(count)] if fit.sandwich else []
     )
-    robust_f, robust_p = np.array([(test.f, test.p) for test in checks] or [(np.nan, np.nan)] * count).T
-    is_clustered = fit.cov == "cluster"
-    judgement = judge(space, robust_p, small, may_fall_back=not is_clustered)
+    robust_p = np.array([test.p for test in checks] or [np.nan] * count)
+    clustered = fit.sandwich if fit.cov == "cluster" else None
+    judgement = judge(space, robust_p, small, clustered)
     last, shares = judgement.last, shapley_shares(space)
 
-    widening: Floats | float = 1.0
-    if is_clustered:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            widening = np.sqrt(np.maximum(last.f / robust_f, 1.0))
-        widening *= critical_t(level, fit.df_tests) / critical_t(level, np.inf)
+    wider: Floats | float = 1.0
+    if clustered:
+        wider = np.where(np.isnan(robust_p), np.nan, widening(clustered, judgement.unique))
+        wider *= critical_t(level, fit.df_tests) / critical_t(level, np.inf)
     columns: dict[str, Any] = {
         "term": list(space.labels),
         "verdict": [str(verdict) for verdict in judgement.verdicts],
     }
-    columns |= _measures(judgement, *last.interval(level, widening))
+    columns |= _measures(judgement, *last.interval(level, wider))
     columns |= {"share": shares.values, "share_se": shares.errors}
 
     ranking = sorted(

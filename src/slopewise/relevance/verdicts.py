@@ -3,7 +3,7 @@
 A test is *small* if the bound on its partial correlation is under a threshold, *significant* if it passes
 Holm's method, and *clear* if it is significant and not small. The *core* is the terms that are clear alone
 or given all the others. A term is *related* if it is clear alone, or else clear given the core, which is
-then its *base*.
+then its *base*. With clusters, a term is unrelated only if its bounds stay small when widened for them.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from slopewise.design.frame import Mask
+from slopewise.inference.distributions import critical_t
+from slopewise.inference.fit import Sandwich
 from slopewise.relevance.evidence import ALPHA, Evidence, holm
 from slopewise.relevance.space import Space, Terms
 from slopewise.relevance.steps import Given, Within
@@ -50,8 +52,8 @@ class Judgement:
         return [term for term, verdict in enumerate(self.verdicts) if verdict in verdicts]
 
 
-def judge(space: Space, robust_p: Floats, small: float, may_fall_back: bool) -> Judgement:
-    """`robust_p` is for the tests given all the others. The classical test may stand in for a NaN."""
+def judge(space: Space, robust_p: Floats, small: float, clustered: Sandwich | None) -> Judgement:
+    """`robust_p` is given all the others. Unless it is clustered, the classical test stands in for a NaN."""
     count, parts = len(space.columns), []
     own: dict[int, Floats] = {}
     unique: dict[int, Floats] = {}
@@ -66,7 +68,7 @@ def judge(space: Space, robust_p: Floats, small: float, may_fall_back: bool) -> 
         unique |= {term: model.directions(term) for term in terms}
     last = Evidence.gathered(count, parts)
 
-    falls_back = np.isnan(robust_p) & (may_fall_back | (last.rank == 0))
+    falls_back = np.isnan(robust_p) & ((clustered is None) | (last.rank == 0))
     classical = holm(last.p)
     p = np.maximum(classical, holm(np.where(falls_back, last.p, robust_p)))
     clear_alone = (holm(alone.p) < ALPHA) & (alone.bound >= small)
@@ -84,13 +86,20 @@ def judge(space: Space, robust_p: Floats, small: float, may_fall_back: bool) -> 
     is_related = clear_alone.copy()
     is_related[outside] = (holm(on_core.p[outside]) < ALPHA) & (on_core.bound[outside] >= small)
     base_gains = np.where(clear_alone, alone.gain, on_core.gain)
+    terms = list(range(count))
+    is_small = np.all([tests.bound < small for tests in (alone, last, on_core)], axis=0)
+    if clustered:
+        t = critical_t(1 - ALPHA, clustered.clusters - 1) * np.maximum(
+            *(widening(clustered, [each[term] for term in terms]) for each in (own, unique))
+        )
+        is_small &= np.all([tests.bound_at(t) < small for tests in (alone, last, on_core)], axis=0)
+        is_small &= falls_back | ~np.isnan(robust_p)
     rules = {
         Verdict.MATTERS: clear_last,
         Verdict.REDUNDANT: is_related & last.is_covered(small, base_gains),
         Verdict.WEAK: p < ALPHA,
-        Verdict.UNRELATED: (alone.bound < small) & (last.bound < small) & (on_core.bound < small),
+        Verdict.UNRELATED: is_small,
     }
-    terms = list(range(count))
     verdicts = [
         next((name for name, holds in rules.items() if holds[j]), Verdict.INCONCLUSIVE) for j in terms
     ]
@@ -108,6 +117,13 @@ def judge(space: Space, robust_p: Floats, small: float, may_fall_back: bool) -> 
         own=[own[term] for term in terms],
         unique=[unique[term] for term in terms],
     )
+
+
+def widening(clustered: Sandwich, directions: list[Floats]) -> Floats:
+    """How many times as large the clusters make the standard errors along each term's directions."""
+    meat = clustered.meat[1:, 1:]  # The space has no intercept, and ends with the residual's direction.
+    variances = [np.vdot(each[:, :-1] @ meat, each[:, :-1]) / max(1, len(each)) for each in directions]
+    return np.sqrt(np.maximum(variances, 1.0))
 
 
 def _grouped(terms: Iterable[int], key: Callable[[int], Terms]) -> Iterable[tuple[Terms, list[int]]]:
