@@ -204,3 +204,25 @@ def test_it_displays_and_serialises(table):
     assert max(map(len, repr(found).splitlines())) <= 80
     assert json.loads(json.dumps(pickle.loads(pickle.dumps(found)).to_dict()))["problems"] == ["nonlinearity"]
     assert list(found.table.status).count("problem") == 1
+
+
+def test_a_factors_vif_is_named_apart_from_the_generalised_one(table):
+    table["v"] = (table.g == "a") + 0.08 * table.z
+    table["u"] = (table.g == "b") + 0.08 * table.w
+    check = diagnose("y ~ g + v + u", table)["collinearity"]
+    whole = sw.explain("y ~ g + v + u", table).table["vif"][0]
+    assert check.test == "VIF per column"
+    assert (check.details["generalised_vif"]["g"], check.details["vif"]["g"] ** 2) == pytest.approx(
+        [whole] * 2
+    )
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_missing_intercept_is_named_and_not_taken_for_autocorrelation(table, weights):
+    table["y"] = 5 + table.z + np.random.default_rng(0).normal(size=300) / np.sqrt(table.w if weights else 1)
+    found = sw.fit("y ~ 0 + z", table, weights).diagnose(table)
+    assert "autocorrelation" not in found.problems
+    assert found["nonlinearity"].advice == "Give the model an intercept."
+    oracle = smf.wls("y ~ z", table, weights=table.w if weights else 1.0).fit()
+    assert found["nonlinearity"].details["intercept_p"] == pytest.approx(oracle.pvalues["Intercept"], 1e-6, 0)
+    assert "intercept_p" not in diagnose("y ~ 0 + g + z", table)["nonlinearity"].details

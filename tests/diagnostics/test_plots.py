@@ -109,3 +109,11 @@ def test_coefficients_need_no_data(table):
     model = sw.fit("y ~ x + z", table)
     intervals = [x for x, _ in curves(model.plot(kind="coefficients").axes[0])[1:]]
     assert_allclose(intervals, smf.ols("y ~ x + z", table).fit().conf_int()[1:])
+
+
+def test_a_wild_row_does_not_flatten_a_factors_effect(table):
+    table.loc[5, "y"] = 200
+    axes = sw.fit("y ~ g + x", table).plot(table, "effects").axes[0]
+    assert axes.get_ylim()[1] < 60
+    (arrow,) = (line for line in axes.lines if line.get_marker() == "^")
+    assert list(arrow.get_xdata()) == ["abc".index(table.g[5])]

@@ -67,3 +67,15 @@ def test_the_data_cannot_be_overwritten(table, tmp_path):
     with pytest.raises(sw.SlopewiseError, match=r"\.html"):
         sw.report("y ~ x", path, path)
     assert path.read_bytes() == before
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_exact_fit_has_effects_without_intervals(table):
+    findings = sw.report("y ~ x + z", table.assign(y=1 + 2 * table.x)).findings
+    assert findings[1] == "For each extra unit of x, y is 2 higher on average, other things being equal."
+    assert "It adds nothing to the other terms." in findings[3]
+
+
+def test_no_effect_is_quoted_for_a_term_that_the_clusters_cannot_test(table):
+    findings = sw.report("y ~ x + z + g", table, cluster="g").findings
+    assert not [sentence for sentence in findings if sentence.startswith("Where g is")]

@@ -79,3 +79,8 @@ def test_a_bad_response_costs_no_predictions(cli, table, saved, cell):
 
 def test_json_of_no_rows(cli, saved):
     assert json.loads(cli("predict", saved[1], "-", "--json", stdin="x,g,y\n").stdout) == []
+
+
+def test_an_exact_fit_has_no_coverage(table):
+    table["y"] = 1 + 2 * table.x - table.z
+    assert np.isnan(sw.fit("y ~ x + z", table).score(table).coverage)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from slopewise import __version__
 from slopewise.api.diagnosis import Diagnosis, diagnosis_of
 from slopewise.api.explain import Explanation, explain_fit
 from slopewise.api.fit import fit
@@ -20,7 +21,7 @@ from slopewise.inference.row_sample import sample_size
 from slopewise.inference.survey import Survey, survey
 from slopewise.present.diagnosis_text import leave_one_out_sentence, unusual_grid
 from slopewise.present.document import Bullets, Displayed, Document, Heading, Paragraph
-from slopewise.present.report_findings import Opening, key_figures, opening
+from slopewise.present.report_findings import key_figures, opening
 from slopewise.present.report_page import Contents, page
 from slopewise.sources.hints import Files
 from slopewise.sources.opening import open_source
@@ -115,9 +116,7 @@ def _assembled(
         verdicts = explanation._document()[3:]
     else:
         verdicts = [Paragraph(str(explained))] if fitted.design.terms else []
-    findings: Opening = opening(
-        fitted, explanation.sentences[1:] if explanation else (), diagnosis.checks, level
-    )
+    findings = opening(fitted, explanation._findings if explanation else None, diagnosis.checks, level)
     unusual = diagnosis.unusual_rows[:10]
     diagnostics: Document = [
         Paragraph(leave_one_out_sentence(fitted, diagnosis.loo_rmse, diagnosis.predicted_r2)),
@@ -125,7 +124,7 @@ def _assembled(
     ]
     figures = key_figures(fitted, diagnosis.predicted_r2)
     contents = Contents(
-        title, origin, findings, figures, model.notes, verdicts, diagnosis.checks, diagnostics
+        __version__, title, origin, findings, figures, model.notes, verdicts, diagnosis.checks, diagnostics
     )
     return Report(page(fitted, rows, contents, level), model, diagnosis, explanation, contents)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.inference.collinearity import inflation
-from slopewise.inference.curves import RESET_POWERS, Bend, Probes
+from slopewise.inference.curves import RESET_POWERS, Probes
 from slopewise.inference.distributions import f_p
 from slopewise.inference.fit import Fit
 from slopewise.inference.influence import cooks_distance
@@ -95,13 +95,14 @@ def _added(fit: Fit, totals: Totals, lines: slice, gram: Floats) -> Finding:
 
 def _nonlinearity(fit: Fit, survey: Survey) -> Finding:
     """Ramsey's RESET, and each predictor's next power, since a curve with no slope escapes RESET."""
-    totals = survey.totals
+    totals, probes = survey.totals, Probes(fit)
     reset = _added(fit, totals, slice(RESET_POWERS), totals.reset)
-    bends: dict[Bend, Finding] = {}
-    for line, bend in enumerate(Probes(fit).bends, RESET_POWERS):
-        found = _added(fit, totals, slice(line, line + 1), totals.probes[:1, line : line + 1])
-        if found.status is not Status.UNTESTED:
-            bends[bend] = found
+    lines = [slice(line, line + 1) for line in range(RESET_POWERS, len(probes))]
+    singly = [_added(fit, totals, line, totals.probes[:1, line]) for line in lines]
+    if probes.has_constant and (constant := singly.pop()).p < SIGNIFICANCE and constant.size >= LARGE_CURVE:
+        details = reset.details | {"intercept_p": constant.p}
+        return Finding(Status.PROBLEM, reset.statistic, reset.p, constant.size, details)
+    bends = {bend: each for bend, each in zip(probes.bends, singly, strict=True) if each.status is Status.OK}
     if not bends and reset.status is Status.UNTESTED:
         return reset
     real = [reset] if reset.p < SIGNIFICANCE else []
@@ -161,8 +162,15 @@ def _non_normality(fit: Fit, survey: Survey) -> Finding:
 def _autocorrelation(fit: Fit, survey: Survey) -> Finding:
     """Durbin and Watson's d, against its exact mean for this design: group effects pull that well above 2."""
     of_errors, of_scores = survey.steps.squares.tolist()
-    statistic = of_errors / float(survey.totals.powers[2])
-    excess = (2 * (survey.rows - 1) - of_scores) / fit.df_resid - statistic
+    rows, total, squares = survey.totals.powers[:3].tolist()
+    # With no intercept the residuals can share a mean, which lowers d though their order says nothing.
+    variation = squares - (0.0 if fit.design.intercept else total**2 / rows)
+    if not variation > _NEGLIGIBLE * squares:
+        return Finding()
+    statistic, excess = (
+        of_errors / squares,
+        (2 * (rows - 1) - of_scores) / fit.df_resid - of_errors / variation,
+    )
     p, size = _chi2_p(excess**2 * (fit.df_resid + 2) / 4, 1), excess / 2
     is_large = abs(size) >= LARGE_AUTOCORRELATION
     clustered = fit.sandwich is not None and fit.sandwich.cluster is not None
@@ -172,11 +180,12 @@ def _autocorrelation(fit: Fit, survey: Survey) -> Finding:
 
 
 def _collinearity(fit: Fit) -> Finding:
-    vifs = inflation(fit)
+    vifs, whole = inflation(fit)
     aliased = [name for name, kept in zip(fit.layout.names, fit.solution.kept, strict=True) if not kept]
     largest = math.inf if aliased else max(vifs.values(), default=1.0)
     status = Status.PROBLEM if largest >= LARGE_VIF else Status.MINOR if largest >= NOTABLE_VIF else Status.OK
-    return Finding(status, largest, size=largest, details={"vif": vifs, "aliased": aliased})
+    details = {"vif": vifs, "generalised_vif": whole, "aliased": aliased}
+    return Finding(status, largest, size=largest, details=details)
 
 
 def _influence(fit: Fit, survey: Survey) -> Finding:

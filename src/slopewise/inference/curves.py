@@ -27,7 +27,7 @@ class Bend(NamedTuple):
 class Probes:
     def __init__(self, fit: Fit) -> None:
         factor, first = fit.solution.factor, int(fit.design.intercept)
-        self.bends = _bends(fit)
+        self.bends, self.has_constant = _bends(fit), not first
         root = math.sqrt(fit.moments.total_weight)
         sizes = np.linalg.norm(factor[:, :-1], axis=0) / root
         self._centre = factor[0, -1] / factor[0, 0] if first else 0.0
@@ -39,18 +39,20 @@ class Probes:
         self._lines = np.searchsorted(fit.moments.columns.groups[()].columns, columns)
 
     def __len__(self) -> int:
-        return RESET_POWERS + len(self.bends)
+        return RESET_POWERS + len(self.bends) + self.has_constant
 
     def fill(self, tile: Measured, lines: Floats) -> None:
-        """Writes RESET's powers and then the bends, each of moderate size and weighted as the rows are."""
+        """Writes RESET's powers, the bends and any constant, of moderate size and weighted like the rows."""
         rows = tile.rows
         fitted = (tile.shifted - self._centre) / self._spread
         if rows.usable is not None:
             fitted *= rows.usable
         np.multiply(fitted, fitted, out=lines[0])
         np.multiply(lines[0], fitted, out=lines[1])
-        np.multiply(rows.dense[self._lines[0]], self._scales, out=lines[RESET_POWERS:])
-        lines[RESET_POWERS:] *= rows.dense[self._lines[1]]
+        bends, constant = np.split(lines[RESET_POWERS:], [len(self.bends)])
+        np.multiply(rows.dense[self._lines[0]], self._scales, out=bends)
+        bends *= rows.dense[self._lines[1]]
+        constant[:] = 1.0 if rows.usable is None else rows.usable
         if rows.weights is not None:
             lines *= np.sqrt(rows.weights)
 

@@ -24,7 +24,7 @@ class Tally(NamedTuple):
     origin: float = 0.0  # One of the responses. Their mean is taken from here, so that it keeps its digits.
     mean: float = 0.0
     spread_norm: float = 0.0
-    bounded: int = 0  # Rows that have an interval.
+    bounded: int = 0  # Rows that have an interval. Those of an exact fit are points, and do not count.
     covered: int = 0
 
     @classmethod
@@ -48,8 +48,8 @@ class Tally(NamedTuple):
             float(actual[0]),
             mean,
             _norm(np.abs(offsets - mean)),
-            int(np.count_nonzero(~np.isnan(widths))),
-            int(np.count_nonzero(sizes <= widths)),
+            int(np.count_nonzero(widths > 0)),
+            int(np.count_nonzero((sizes <= widths) & (widths > 0))),
         )
 
     def merge(self, other: Tally) -> Tally:

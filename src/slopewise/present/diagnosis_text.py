@@ -12,7 +12,7 @@ from slopewise.errors import counted, listed, quoted
 from slopewise.inference.checks import LARGE_VIF, NOTABLE_VIF, Finding, Status
 from slopewise.inference.curves import Bend
 from slopewise.inference.fit import Fit
-from slopewise.inference.unusual import LARGE_COOKS
+from slopewise.inference.unusual import LARGE_COOKS, SIGNIFICANCE
 from slopewise.present.document import Bullets, Displayed, Document, Grid, Heading, Paragraph, number, p_value
 from slopewise.present.summary import share
 from slopewise.syntax.spelling import spell
@@ -57,7 +57,7 @@ def worded(fit: Fit, found: dict[str, Finding], rows: Sequence[UnusualRow]) -> t
         "unequal_variance": ("Unequal variance", "Breusch-Pagan", lambda f: _variance(fit, f, faults)),
         "non_normality": ("Non-normal residuals", "Jarque-Bera", lambda f: _shape(fit, f, faults)),
         "autocorrelation": ("Autocorrelation", "Durbin-Watson", lambda f: _runs(f, faults)),
-        "collinearity": ("Collinearity", "main-effect VIF", _overlap),
+        "collinearity": ("Collinearity", _vif_name(fit, found["collinearity"]), _overlap),
         "influence": ("Influential rows", "largest Cook's D", lambda f: _rows(f, rows)),
     }
     checks, is_swayed = [], "influence" in faults and found["influence"].statistic >= LARGE_COOKS
@@ -107,14 +107,20 @@ def _curve(fit: Fit, found: Finding) -> Words:
     gain = f"{percent(found.size)} of the unexplained variation"
     if found.status is Status.MINOR:
         return f"A curve is detectable, but too slight to matter: it holds {gain}.", ""
+    if "intercept_p" in found.details:
+        return (
+            f"The residuals are not centred on zero: their mean holds {gain}.",
+            "Give the model an intercept.",
+        )
     log = _logged(fit)
     if bend := found.details.get("bend"):
         term = _next_power(bend)
         change = (
             f"Use {term} in place of the lower degree" if term[0] == "p" else f"Add {term} to the formula"
         )
+        unseen = "" if found.p < SIGNIFICANCE else f" RESET cannot see it, but a test of {term} does."
         return (
-            f"The model misses a curve, which holds {gain}.",
+            f"The model misses a curve, which holds {gain}.{unseen}",
             f"{change}{f', or fit {log}' if log else ''}.",
         )
     advice = f"Fit {log}, or add" if log else "Add"
@@ -176,27 +182,34 @@ def _runs(found: Finding, faults: set[str]) -> Words:
     )
 
 
+def _vif_name(fit: Fit, found: Finding) -> str:
+    """It says how the figure differs from those that `explain` gives, where it does."""
+    if found.details["generalised_vif"]:
+        return "VIF per column"
+    has_products = any(len(column.monomial) + len(column.cell) > 1 for column in fit.layout.columns)
+    return "main-effect VIF" if has_products else "largest VIF"
+
+
 def _overlap(found: Finding) -> Words:
-    vifs, aliased = found.details["vif"], found.details["aliased"]
+    vifs, whole, aliased = (found.details[key] for key in ("vif", "generalised_vif", "aliased"))
     if aliased:
         verdict = (
             f"Other columns determine {listed(map(quoted, aliased))}, so their effects cannot be separated."
         )
         return verdict, "Drop or merge the aliased terms; the summary shows each relation."
+    both = ""
+    if whole and vifs[worst := max(whole, key=vifs.__getitem__)] == found.size:
+        both = f" Over all the columns of {worst}, the generalised VIF is {number(whole[worst], 3)}."
     if found.status is Status.OK:
-        return "No predictor comes close to repeating the others.", ""
+        return f"No predictor comes close to repeating the others.{both}", ""
     floor = LARGE_VIF if found.status is Status.PROBLEM else NOTABLE_VIF
     names = sorted((name for name in vifs if vifs[name] >= floor), key=vifs.__getitem__, reverse=True)
     verdict = (
         f"{listed(names, 6)} {'overlap' if len(names) > 1 else 'overlaps'} with other predictors, which "
         f"makes standard errors up to {number(math.sqrt(found.size), 2)} times as large"
     )
-    if found.status is Status.MINOR:
-        return f"{verdict}.", ""
-    return (
-        f"{verdict}.",
-        "Predictions are unharmed. To read single effects, drop or combine some (see explain).",
-    )
+    advice = "Predictions are unharmed. To read single effects, drop or combine some (see explain)."
+    return f"{verdict}.{both}", advice * (found.status is Status.PROBLEM)
 
 
 def _rows(found: Finding, rows: Sequence[UnusualRow]) -> Words:
@@ -233,10 +246,8 @@ def leave_one_out_sentence(fit: Fit, rmse: float, r2: float) -> str:
     if math.isnan(rmse):
         return "The leave-one-out error is undefined: some row cannot be predicted from the others."
     at = "" if fit.design.weights is None else " at weight 1"
-    return (
-        f"Predicting each row from the others gives an RMSE{at} of {number(rmse)}, "
-        f"and a predicted R² of {share(r2)} (R² is {share(fit.r2)})."
-    )
+    also = "" if math.isnan(r2) else f", and a predicted R² of {share(r2)} (R² is {share(fit.r2)})"
+    return f"Predicting each row from the others gives an RMSE{at} of {number(rmse)}{also}."
 
 
 def unusual_grid(rows: Sequence[UnusualRow]) -> Grid:

@@ -13,6 +13,7 @@ from slopewise.inference.fit import Fit
 from slopewise.present.equations import compact
 from slopewise.present.figures import BLUE, GREY, INK, colour, label
 from slopewise.present.fit_plots import dots, is_date, remark, titled
+from slopewise.sources.base import Floats
 
 # Series differ in shape as well as in colour.
 _MARKERS, _DASHES = "os^Dv<", ("-", "--", "-.", ":", (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)))
@@ -25,6 +26,9 @@ def draw_effect(fit: Fit, effect: Effect, level: float, rows: int, axes: Axes) -
     title = "The fit" if effect.is_whole else f"Effect of {subject}"
     titled(axes, title, label(first), label(fit.design.response_label, 30))
     draw = _draw_levels if first in effect.levels else _draw_line
+    places = effect.along
+    if first in effect.levels:
+        places = np.where(np.isin(places, effect.grid), np.searchsorted(effect.grid, places), np.nan)
     for index, curve in enumerate(effect.curves):
         style = {"color": colour(index), "marker": _MARKERS[index]}
         draw(axes, effect, index, style, None if curve.value is None else _series_name(effect, curve))
@@ -44,7 +48,7 @@ def draw_effect(fit: Fit, effect: Effect, level: float, rows: int, axes: Axes) -
         elif not (effect.along % 1).any():
             axes.locator_params(axis="x", integer=True)
     if not effect.is_whole:
-        _keep_in_view(axes, effect)
+        _keep_in_view(axes, effect, places)
     if len(effect.along) < rows:
         said.append(f"{len(effect.along):,} of {rows:,} rows")
     remark(axes, "; ".join(said))
@@ -55,7 +59,7 @@ def draw_effect(fit: Fit, effect: Effect, level: float, rows: int, axes: Axes) -
         )
 
 
-def _keep_in_view(axes: Axes, effect: Effect) -> None:
+def _keep_in_view(axes: Axes, effect: Effect, places: Floats) -> None:
     """A few wild rows would flatten the effect. They become arrows at the edge instead."""
     values = np.concatenate(
         [np.nanquantile(effect.partial, [0.02, 0.98]), *(c.estimate for c in effect.curves)]
@@ -63,11 +67,11 @@ def _keep_in_view(axes: Axes, effect: Effect) -> None:
     low, high = np.nanmin(values), np.nanmax(values)
     bottom, top = axes.get_ylim()
     limits = max(bottom, low - (high - low)), min(top, high + (high - low))
-    if effect.names[0] in effect.levels or not 0 < limits[1] - limits[0] < (top - bottom) / 2:
+    if not 0 < limits[1] - limits[0] < (top - bottom) / 2:
         return
     axes.set_ylim(limits)
     for edge, beyond, marker in zip(limits, (np.less, np.greater), "v^", strict=True):
-        x = effect.along[beyond(effect.partial, edge)]
+        x = places[beyond(effect.partial, edge)]
         dots(
             axes,
             x,

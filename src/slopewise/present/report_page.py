@@ -14,7 +14,6 @@ from markupsafe import Markup
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from slopewise import __version__
 from slopewise.errors import counted, printable
 from slopewise.inference.effects import effect_variables
 from slopewise.inference.fit import Fit
@@ -28,10 +27,11 @@ from slopewise.present.report_findings import Opening
 
 _DPI = 160
 _PANEL = (4.6, 3.6)
-_MOST_COEFFICIENTS, _LONGEST_FORMULA, _LONGEST_EQUATION = 1000, 600, 4000
+_MOST_COEFFICIENTS, _LONGEST_FORMULA, _LONGEST_EQUATION = 1000, 600, 1200
 
 
 class Contents(NamedTuple):
+    version: str
     title: str
     origin: str
     findings: Opening
@@ -56,7 +56,6 @@ def page(fit: Fit, survey: Survey, contents: Contents, level: float) -> str:
     )
     count = len(effect_variables(fit))
     values = contents._asdict() | {
-        "version": __version__,
         "formula": _shortened(" ".join(fit.design.formula.text.split()), _LONGEST_FORMULA),
         "equation": _shortened(summary.equation(fit.layout, fit.solution.coef, 6), _LONGEST_EQUATION),
         "coefficients": _fragment(_coefficients(fit, contents.notes, level)),
