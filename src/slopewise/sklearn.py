@@ -111,24 +111,20 @@ class LinearRegression(linear_model.LinearRegression):  # type: ignore[misc]
 
     def _batch(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Batch, bool]:
         """The checked input, and whether y is a vector. X's gaps are left for the fit to find."""
-        self._validate_params()
-        X, y = validate_data(
-            self,
-            X,
-            y,
-            reset=reset,
-            skip_check_array=_is_plain(X, 2)
-            and _is_plain(y, 1)
-            and len(X) == len(y)
-            and np.isfinite(y).all(),
-            accept_sparse=False if self.positive else "csr",
-            dtype=_FLOATS,
-            ensure_all_finite=False,
-            multi_output=True,
-            y_numeric=True,
-        )
-        y = y.toarray() if is_sparse(y) else y
-        y = y if y.dtype.kind == "f" else y.astype(np.float64)
+        # scikit-learn's validation costs half as much as a small fit, so what is plainly valid skips it.
+        has_flags = all(type(flag) is bool for flag in (self.fit_intercept, self.copy_X, self.positive))
+        if not (has_flags and self.n_jobs is None and type(self.tol) is float and 0 <= self.tol < 1):
+            self._validate_params()
+        if reset and _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) and np.isfinite(y).all():
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            options = {"accept_sparse": False if self.positive else "csr", "ensure_all_finite": False}
+            X, y = validate_data(
+                self, X, y, reset, dtype=_FLOATS, multi_output=True, y_numeric=True, **options
+            )
+            y = y.toarray() if is_sparse(y) else y
+            y = y if y.dtype.kind == "f" else y.astype(np.float64)
         return Batch(X, y.reshape(len(y), -1).T, _checked_weights(sample_weight, len(y))), y.ndim == 1
 
     def _started(self, batch: Batch, X: Any, y: Any) -> Outputs:

@@ -101,3 +101,19 @@ def test_in_a_grid_search(table):
         for kind in (LinearRegression, linear_model.LinearRegression)
     )
     assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_positive_slopes_survive_huge_units(table):
+    X, y = table[["x", "w"]].to_numpy(), table.y.to_numpy()
+    usual, huge = (LinearRegression(positive=True).fit(X * unit, y).coef_ * unit for unit in (1, 1e160))
+    assert huge == pytest.approx(usual)
+
+
+def test_plain_arrays_still_reset_the_names_and_check_the_parameters(table):
+    X, y = table[["x", "w"]], table.y.to_numpy()
+    estimator = LinearRegression().fit(X, y).fit(X.to_numpy()[:, :1], y)
+    assert (estimator.n_features_in_, hasattr(estimator, "feature_names_in_")) == (1, False)
+    for name, value in {"tol": -1.0, "n_jobs": "all", "positive": "yes"}.items():
+        with pytest.raises(ValueError, match=name):
+            LinearRegression(**{name: value}).fit(X.to_numpy(), y)

@@ -35,7 +35,7 @@ def nonnegative(fit: Fit) -> Floats:
 
     root, first = square_root(fit.moments, fit.solution), int(fit.design.intercept)
     columns = root[first:, first:-1]
-    sizes = np.linalg.norm(columns, axis=0)
+    sizes = np.abs(columns).max(axis=0, initial=0)
     sizes[sizes == 0] = 1.0
     slopes = nnls(columns / sizes, root[first:, -1])[0] / sizes
     return np.append((root[:first, -1] - root[:first, first:-1] @ slopes) / root[0, :first], slopes)
