@@ -55,7 +55,7 @@ def test_value_labels_become_levels(tmp_path, cells):
 
 def test_a_missing_extra_is_named(monkeypatch, saved, cells):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(sw.SlopewiseError, match=r"pip install 'slopewise\[stats-files\]'"):
+    with pytest.raises(sw.SlopewiseError, match=r'pip install ".\[stats-files\]"'):
         cells(saved("x", "d.dta"))
 
 
@@ -192,3 +192,22 @@ def test_a_column_on_another_scale_is_refused(fitted, new, saved):
     open_source(saved("n,x\n1,\n")).expect(column)
     with pytest.raises(sw.SlopewiseError, match=r"'x'.*same way"):
         open_source(saved(f"n,x\n1,{new}\n")).expect(column)
+
+
+def test_stored_numbers_keep_their_point_beside_text_with_decimal_commas(tmp_path, cells):
+    with xlsxwriter.Workbook(tmp_path / "d.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, values in enumerate([["x", "y"], [1.125, "1,5"], [2.375, "2,5"], [4.625, 3.125]]):
+            sheet.write_row(row, 0, values)
+    assert cells(tmp_path / "d.xlsx", ["x"]) == {"x": [1.125, 2.375, 4.625]}
+    with pytest.raises(sw.SlopewiseError, match="row 4"):
+        cells(tmp_path / "d.xlsx", ["y"])
+    assert cells(sw.read(tmp_path / "d.xlsx", decimal=","), ["y"]) == {"y": [1.5, 2.5, 3.125]}
+
+
+def test_an_old_workbook_with_an_archive_inside_is_not_taken_for_one(cells):
+    import statsmodels
+
+    path = os.path.join(statsmodels.__path__[0], "tsa/statespace/tests/results/frbny_nowcast/Nowcasting")
+    assert zipfile.is_zipfile(f"{path}/test_spec_blocks.xls")
+    assert cells(f"{path}/test_spec_blocks.xls", ["SeriesID"])["SeriesID"]

@@ -72,6 +72,13 @@ FORMS = {
     "header again": within(HEADER),
     "header before every row": HEADER + HEADER.join(LINES),
     "row names": '"y","Größe","g"\n' + "".join(f'"{n}",{line}' for n, line in enumerate(LINES)),
+    "bare row names": ("y,Größe,g\n" + "".join(f"{n},{line}" for n, line in enumerate(LINES))).replace(
+        ",", "\t"
+    ),
+    "single-quoted names": "'y','Größe','g'\n" + BODY,
+    "labelled names": "Data:   y  Größe  g\n" + BODY.replace(",", "  "),
+    "a number among the details": HEADER + "Code,0017,\nUpdated,12/01/2024,\nPeriod,,\n" + BODY,
+    "joined with their marks": within("\ufeff" + HEADER),
     "index": "," + HEADER + "".join(f"{n},{line}" for n, line in enumerate(LINES)),
     "footer": CLEAN + "\nSource: Office, 2020\n* provisional\n(30 rows)",
     "padded footer": CLEAN + ",,\nEnd of report,,\n",
@@ -112,6 +119,10 @@ def test_one_line_says_how_an_untidy_file_was_read(saved, cells):
     assert "unnamed" in notes(saved(FORMS["index"]), cells)[0]
 
 
+def test_names_and_units_may_both_be_comments(saved, cells):
+    assert cells(saved("#y Größe g\n#kg cm -\n" + BODY.replace(",", " ")), list(TABLE)) == TABLE
+
+
 def test_hints_settle_the_form(saved, cells):
     assert list(cells(saved(BODY, header=False)).values()) == list(TABLE.values())
     assert cells(saved('1.5  8\t"a b"\n2.5  6\t"c"\n', header=False))["x2"] == [8, 6]
@@ -133,6 +144,8 @@ def test_hints_settle_the_form(saved, cells):
         (within("\n\n1,2o,ab\n"), r"'Größe'.* row 10 \(line 13 of .* '2o'.* C\(Größe\)"),
         (HEADER + "oops,2,ab\n" + BODY, "line 2 .* 'oops'"),
         (CLEAN + "oops,2,ab\n", "line 32 .* 'oops'"),
+        (within('1,2,"ab\n1,2,ab\n1,2,"ab\n'), "line 11 .* never closed"),
+        ("g,x,y\nblank,ND,ND\na,1,2\nb,3,5\nc,4,4\n", "line 2 .* 'ND'"),
         (BODY, "header=False"),
         ("", "empty"),
         ("\n \n", "empty"),
@@ -141,7 +154,7 @@ def test_hints_settle_the_form(saved, cells):
         (zstandard.compress(CLEAN.encode())[:-20], "truncated"),
         ("y,x,y\n1,2,3\n", "columns 1 .* and 3"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_refusals(content, message, saved, cells):
     with pytest.raises(sw.SlopewiseError, match=message):
@@ -198,6 +211,16 @@ def test_names_match_exactly_first_and_then_loosely(saved, cells):
             {"g": list("aabb"), "x": [1, 2, 4, 5]},
         ),
         ("g,x\nTotal,9\na,1\nb,3\nc,5\n", {"g": list("abc"), "x": [1, 3, 5]}),
+        ('n,g\n1,"a|b"\n2,"a|c"\n3,"a|b"\n', {"n": [1, 2, 3], "g": ["a|b", "a|c", "a|b"]}),
+        ("g,h\na,&1;\nb,&2;\nc,&3;\n", {"g": list("abc"), "h": ["&1;", "&2;", "&3;"]}),
+        ("x\ty\nA\t1\t5\nB\t2\t7\nC\t4\t6\n", {"x": [1, 2, 4], "y": [5, 7, 6]}),
+        ("q,x\nAge:,1\nSource: well,2\n", {"q": ["Age:", "Source: well"], "x": [1, 2]}),
+        ("g,x\na,1\nb,2\nAcme Inc.,\n", {"g": ["a", "b", "Acme Inc."], "x": [1, 2, None]}),
+        ("Missing: -999\nx,y\n1,-999.0\n2,-99\n", {"x": [1, 2], "y": [None, -99]}),
+        ("t\n1970Q1\n1970Q2\n1970-Q3\nQ4 1970\n", {"t": [0, 90, 181, 273]}),
+        ("t\n2008-09\n2009-10\n", {"t": ["2008-09", "2009-10"]}),
+        ('c,n\n" $(1,234.50)",1\n $-  ,2\n $5.10 ,3\n', {"c": [-1234.5, 0, 5.1], "n": [1, 2, 3]}),
+        ("c;n\n1.234,50 €;1\n -   € ;2\n-5,10 €;4\n", {"c": [1234.5, 0, -5.1], "n": [1, 2, 4]}),
         ("y,x\n", {"y": [], "x": []}),
     ],
 )
@@ -209,6 +232,10 @@ def test_an_unlabelled_total_is_checked_against_every_chunk(saved, cells, small_
     rows = "".join(f"{n},{n % 7}\n" for n in range(2000))
     assert len(cells(saved(f"a,b\n{rows}1999000,5995\n"))["a"]) == 2000
     assert len(cells(saved(f"a,b\n{rows}1000000,3000\n"))["a"]) == 2001
+
+
+def test_a_long_run_of_empty_rows_is_part_of_the_footer(saved, cells, small_chunks):
+    assert cells(saved(HEADER + BODY * 9 + "Source: us,,\n" + ",,\n" * 2000))["y"] == TABLE["y"] * 9
 
 
 def test_a_row_is_located_across_chunks(saved, cells, small_chunks):

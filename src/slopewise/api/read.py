@@ -32,7 +32,7 @@ def read(
         encoding: Any text encoding that Python knows.
         header: The line of the column names, counting from 1, or False for the names x1, x2, ...
         footer: How many lines at the end are not data.
-        totals: "keep" to fit rows that look like totals, or "drop" (the default).
+        totals: "keep" to fit rows that look like totals, or "drop" to leave out doubtful ones too.
         missing: The marks for a missing cell, in place of the usual ones. An empty cell is always missing.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/03.
         sheet: A workbook's sheet, by name or by number from 1.

@@ -68,7 +68,8 @@ def counted_cells(labels: Labels) -> Cells:
 def as_numbers(values: Values | pl.Series, notation: Notation) -> NDArray[Any]:
     """The values are text where they are labels or a series."""
     numbers = _from_array(values) if isinstance(values, np.ndarray) else _from_text(values, notation)
-    if notation.conventions.hints.missing and (sentinels := notation.conventions.sentinels()):
+    conventions = notation.conventions
+    if (conventions.hints.missing or conventions.sentinel) and (sentinels := conventions.sentinels()):
         return np.where(np.isin(numbers, sentinels), np.nan, numbers)
     return numbers
 

@@ -31,7 +31,7 @@ _MONTHS = {
     for name in names.split()
     for length in range(3, len(name) + 1)
     if name[:length] != "jui"
-}
+} | {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
 
 _WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _TIME = (
@@ -49,6 +49,8 @@ _ONE_WAY = (
     f"{_NAME}-{_YEAR}",  # How Excel shows a month.
     f"{_LONG_YEAR}[-/m](?P<m>0[1-9]|1[0-2])",
     f"{_MONTH}/{_LONG_YEAR}",
+    f"{_LONG_YEAR}[- ]?(?P<m>q[1-4])",
+    f"(?P<m>q[1-4])[-/ ]{_LONG_YEAR}",
 )
 _BY_ORDER = {
     "dmy": f"{_DAY}(?:[-/]|\\. ?){_MONTH}(?:[-/]|\\. ?){_YEAR}",
@@ -75,7 +77,7 @@ def _date(form: str, cell: str) -> tuple[int, int] | None:
     return None
 
 
-_ROUGHLY = re.compile(r"[0-9]+(?:[-/.年] ?[0-9]+[-/.月]|[-/m][0-9]+$)|.*[a-zà-û]{3}.*[0-9]{2}")
+_ROUGHLY = re.compile(r"[0-9]+(?:[-/.年] ?[0-9]+[-/.月]|[-/m][0-9]+$)|.*[a-zà-û]{3}.*[0-9]{2}|.*q[1-4]")
 
 
 def date_orders(cell: str) -> tuple[str, ...] | None:

@@ -55,10 +55,10 @@ class DelimitedPart(Part):
 
         first = next(self._chunks())
         cells = [_probe(column) for column in self._read(first)[:, : len(layout.names)]]
-        self._notations = infer_table(cells, hints, self._separator)
+        self._notations = infer_table(cells, hints, self._separator, layout.sentinel)
         self._marks = [self._commonest_mark(*pair) for pair in zip(cells, self._notations, strict=True)]
         if hints.totals != "keep":  # They can be checked only now that the numbers can be read.
-            self._totals = Totals(layout.shapes, self._notations)
+            self._totals = Totals(layout.shapes, self._notations, self.label, hints.totals == "drop")
             self._plans.clear()
             if not first.last:
                 self._read(first)
@@ -188,6 +188,8 @@ class DelimitedPart(Part):
                 form[f"dates {ORDERS[notation.order]}"] = None
             if any(notation.unit):
                 form[f"{quoted(self.header.names[position])} in {''.join(notation.unit)}"] = None
+        if self.layout.sentinel and self._hints.missing is None:
+            form[f"{self.layout.sentinel} as missing"] = None
         counts = sum((plan.skipped for plan in self._plans.values()), Counter[str]())
         if short := counts.pop("short row", 0):
             form[f"missing cells at the end of {counted(short, 'short row')}"] = None

@@ -8,10 +8,12 @@ from slopewise.sources.layout import Layout
 from slopewise.sources.notation import VALUES, shape
 from slopewise.sources.readings import RULER, is_comment
 from slopewise.sources.records import Records
-from slopewise.sources.totals import STATISTIC, SUBTOTAL, TOTAL
+from slopewise.sources.totals import BARE_TOTAL, STATISTIC, TOTAL
 
 _NOTE = re.compile(r"(?i)(sources?|notes?|quellen?|fuente|fonte|bron|exported|generated)\b[^:]{0,20}:|©|.*:$")
-_PROSE = re.compile(r"(?i)[*†(\[#]|.*: |(\S+ ){3}|.*[.!]$|(end|eof|source|exported|generated|page)\b")
+_PROSE = re.compile(
+    r"(?i)[*†(\[#]|.*: |(\S+ ){6}|(\S+ ){2}.*[.!]$|(end|eof|source|exported|generated|page)\b"
+)
 
 
 def find_footer(records: Records, layout: Layout, drop_totals: bool) -> tuple[int, int, int]:
@@ -48,11 +50,14 @@ def _role(records: Records, index: int, layout: Layout) -> str:
     values = sum(seen in (usual, "missing", "number") for seen, usual in found)
     strays = len(found) - values
     label, usual = next(((cell, usual) for cell, usual in filled if shape(cell) == "word"), ("", ""))
-    if label and re.match(TOTAL, label) and (usual != "word" or records.data.count(label.encode()) == 1):
-        return "total"
-    if values and (STATISTIC.fullmatch(label) or re.search(SUBTOTAL, label)):
-        return "statistic" if usual == "word" else "total"
     first, whole = filled[0][0], len(cells) == layout.width
+    complete = whole and len(filled) >= len(layout.shapes) - layout.shapes.count("empty")
+    if re.search(TOTAL, label) or (values and STATISTIC.fullmatch(label)):
+        # Where the label is in a column of text, the row may be an observation. Its numbers will tell.
+        lone = BARE_TOTAL.fullmatch(label) and records.data.count(label.encode()) == 1
+        return "total" if usual != "word" or not whole or (lone and not complete) else "statistic"
+    if complete and not strays:
+        return "unsure" if _NOTE.match(first) else "data"
     if (_NOTE.match(first) and values < 2) or (is_comment(records.text(index)) and not whole):
         return "note"
     if values:

@@ -76,8 +76,8 @@ def stats_tables(file: File, extension: str, hints: Hints) -> Iterator[pl.DataFr
         import pyreadstat
     except ImportError:
         raise SlopewiseError(
-            f"Reading {file.label} needs the stats-files extra. Install it with: pip install "
-            "'slopewise[stats-files]'"
+            f"Reading {file.label} needs the stats-files extra. In slopewise's folder, install it with: "
+            'pip install ".[stats-files]"'
         ) from None
     read = getattr(pyreadstat, f"read_{STATS_READERS[extension]}")
     options = {"encoding": hints.encoding} if hints.encoding and extension != "por" else {}

@@ -33,7 +33,7 @@ class Hints:
     encoding: str | None = _hint("NAME", "The text encoding, such as shift_jis.")
     header: int | None = _hint("LINE", "The line that holds the column names, or 'false' for x1, x2, ...")
     footer: int | None = _hint("LINES", "How many lines at the end are not data.")
-    totals: str | None = _hint("drop|keep", "What to do with rows that look like totals. [default: drop]")
+    totals: str | None = _hint("drop|keep", "What to do with rows that look like totals.")
     missing: tuple[str, ...] | None = _hint(
         "MARK", "A mark for a missing cell; repeatable. Replaces the usual ones."
     )

@@ -18,6 +18,8 @@ from slopewise.sources.readings import RULER, Reading, Row, column_shapes
 SEARCHED_LINES = 1000
 _MOST_UNITS_ROWS = 12
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]")
+_NO_READING = re.compile(r"(?i)[-–—x]+|[<>].*|n\.?d\.?")
+_SENTINEL = re.compile(r"(?i)\bmissing\b.{0,100}?(?<![\w.])(-9{2,}(?:\.[09]+)?)(?!\.?\d)")
 
 
 class Layout(NamedTuple):
@@ -29,6 +31,7 @@ class Layout(NamedTuple):
     units: bool
     skipped: int  # Lines before the first row.
     matched: int  # How many of the caller's names the header has.
+    sentinel: str  # The number, if any, that the lines above the header name as the mark of a missing cell.
 
 
 class _Score(NamedTuple):
@@ -41,6 +44,7 @@ class _Score(NamedTuple):
     plausible: bool
     makes_columns: bool
     unspaced: bool
+    unspaced_values: float
     aligned_rows: int
     likeliest: bool
     complete: bool
@@ -51,14 +55,15 @@ def _score(
 ) -> _Score:
     matched, fits = len(wanted & set(map(folded, header.cells))), reading.fits(header)
     return _Score(
-        values=reading.share_of_values(header) if line == 0 else 0,
+        values=reading.share_of_values if line == 0 else 0,
         named_and_fits=matched > 0 and fits,
         named_outside_prose=matched > 0 and not reading.spaced,
         matched=matched,
         plausible=fits and (line is not None or reading.is_plausible(header)),
         makes_columns=reading.width > 1 and 2 * reading.support >= most,
         unspaced=not reading.spaced,
-        aligned_rows=reading.support if reading.spaced else 0,
+        unspaced_values=0 if reading.spaced else reading.share_of_values,
+        aligned_rows=reading.support,
         likeliest=likeliest,
         complete=header.extent >= reading.extent,
     )
@@ -104,13 +109,28 @@ def _layout(reading: Reading, header: Row, matched: int) -> Layout:
     shapes = column_shapes(body, len(names))
     skipped, units = header.end, False
     for count, row in enumerate(body[:_MOST_UNITS_ROWS] if header.end > header.start else [], 1):
-        if not _is_units(row, [other for other in body[count:] if other.has_values], shapes):
+        if _is_units(row, [other for other in body[count:] if other.has_values], shapes):
+            skipped, units = row.end, True
+        elif shapes[0] not in VALUES or shape(row.cells[0]) != "word":  # Details may lie among the units.
             break
-        skipped, units = row.end, True
+    for row in [row for row in reading.rows if row.start == skipped and row.comment]:
+        if len(row.cells) == len(names) and _is_units(row, body, shapes):
+            skipped, units = row.end, True
     while skipped < len(reading.lines) and RULER.fullmatch(re.sub(r"[,;\s]", "", reading.lines[skipped])):
         skipped += 1
     above = sum(row.end - row.start for row in reading.rows if row.start < header.start)
-    return Layout(reading.delimiter, names, width, shapes, above, units, skipped, matched)
+    sentinel = _SENTINEL.search("".join(line[:400] for line in reading.lines[: header.start]))
+    return Layout(
+        reading.delimiter,
+        names,
+        width,
+        shapes,
+        above,
+        units,
+        skipped,
+        matched,
+        sentinel[1] if sentinel else "",
+    )
 
 
 def _is_units(row: Row, body: list[Row], shapes: list[str]) -> bool:
@@ -118,10 +138,12 @@ def _is_units(row: Row, body: list[Row], shapes: list[str]) -> bool:
     pairs = list(zip(row.cells, shapes, strict=False))
     under_values = [(cell, shape(cell), usual) for cell, usual in pairs if usual in VALUES]
     words = [cell for cell, found, _ in under_values if found in ("word", "quantity", "date")]
+    words = [cell for cell in words if not _NO_READING.fullmatch(cell)]
     if not words or not body or any(found == usual for _, found, usual in under_values):
         return False
     recurs = any(
-        cell and usual == "word" and any(other.cells[place : place + 1] == [cell] for other in body)
+        (cell in words or (cell and usual == "word"))
+        and any(other.cells[place : place + 1] == [cell] for other in body)
         for place, (cell, usual) in enumerate(pairs)
     )
     labelled = any(cell not in ("", "-") for cell, usual in pairs if usual == "word")

@@ -14,7 +14,7 @@ from slopewise.sources.dates import date_orders
 from slopewise.sources.hints import Hints
 from slopewise.sources.numerals import Numeral, numeral
 
-_MISSING = r"""na n/a nan null <na> nat \n ? . .. ... … : *** **** *****
+_MISSING = r"""na n/a n.a. n.a nan -nan null <na> nat \n ? . .. ... … : *** **** ***** --- [x] [c] [z]
 #n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! err:502
 #nv #wert! #zahl! #bezug! #valeur! #n/d #n/b #¡div/0! #¡valor!"""
 MISSING_MARKS = frozenset(["", *_MISSING.split()])
@@ -32,6 +32,7 @@ class Conventions(NamedTuple):
     assumed: Mapping[str, str] = {
         ".": "."
     }  # The decimal mark for a cell such as 1.234 or 1,234, by its mark.
+    sentinel: str = ""  # A number that the file itself declares to stand for a missing cell.
 
     def marks(self, kind: Kind | None) -> frozenset[str]:
         """What stands for a missing cell: in lower case, unless the column is text."""
@@ -45,7 +46,7 @@ class Conventions(NamedTuple):
     def sentinels(self) -> list[float]:
         """The missing marks that are numbers, such as -999."""
         found = []
-        for mark in self.hints.missing or ():
+        for mark in [self.sentinel] if self.hints.missing is None else self.hints.missing:
             with contextlib.suppress(ValueError):
                 found.append(float(mark.replace(",", ".")))
         return found
@@ -79,7 +80,7 @@ def infer(cells: Cells, conventions: Conventions) -> Notation:
         if _mostly(numerals, present) and not _are_codes(numerals, present, cells, conventions):
             return _of_numbers(numerals, conventions)
         dates = {cell: orders for cell in present if (orders := date_orders(cell)) is not None}
-        if _mostly(dates, present):
+        if _mostly(dates, present) and not (len(dates) > 1 and all(map(_spans_two_years, dates))):
             return _of_dates(dates, conventions)
     return Notation(conventions, Kind.TEXT)
 
@@ -99,6 +100,11 @@ def _mostly(some: Mapping[str, object], present: Cells) -> bool:
     return 2 * sum(present[cell] for cell in some) > sum(present.values()) or (
         len(some) > 10 and 2 * len(some) > len(present)
     )
+
+
+def _spans_two_years(cell: str) -> bool:
+    """A season or a fiscal year, such as 2008-09."""
+    return len(cell) == 7 and cell[:4].isdecimal() and cell[5:] == str(int(cell[:4]) + 1)[2:]
 
 
 def _are_codes(
@@ -133,7 +139,7 @@ def _of_dates(dates: Mapping[str, tuple[str, ...]], conventions: Conventions) ->
     return Notation(conventions, Kind.DATE, order=order, doubt=doubt)
 
 
-def infer_table(columns: list[Cells], hints: Hints, delimiter: str) -> list[Notation]:
+def infer_table(columns: list[Cells], hints: Hints, delimiter: str, sentinel: str) -> list[Notation]:
     """A text file's columns. Where one has only numbers such as 1.234, the others say what the mark means."""
     alone = [infer(cells, Conventions(hints, False, {})) for cells in columns]
     proven = {notation.decimal for notation in alone} - {""}
@@ -142,7 +148,7 @@ def infer_table(columns: list[Cells], hints: Hints, delimiter: str) -> list[Nota
         assumed = {",": ","}
     elif len(proven) == 1:
         assumed = dict.fromkeys(".,", proven.pop())
-    conventions = Conventions(hints, False, assumed)
+    conventions = Conventions(hints, False, assumed, sentinel)
     return [
         infer(cells, conventions) if notation.doubt else notation._replace(conventions=conventions)
         for cells, notation in zip(columns, alone, strict=True)

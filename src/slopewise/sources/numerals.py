@@ -15,7 +15,10 @@ _WIDE = dict(zip("０１２３４５６７８９．，＋％", "0123456789.,+%",
 _SIGN = f"[-+{_MINUSES}]?"
 _GAP = f"[{_SPACES}]*"
 _CURRENCY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫₱฿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|kr|Rs|Fr)\\.? )"
-_UNIT = "(?:[^\\W\\d_]|[%‰°$€£¥₹₽₺])(?:[^\\W\\d_]|[%°·²³$€£.]| ?/ ?){0,15}(?:\\^?[23])?"
+_UNIT = "(?:[^\\W\\d_]|[%‰°$€£¥₹₽₺])(?:[^\\W\\d_]|[%°·²³$€£.]| ?/ ?){0,15}(?:(?:\\^|(?<=[mnst]))[23])?"
+# Accounting formats write -$5 as $(5), and $0 as $-.
+_SIGN_OUTSIDE = f"^ *({_CURRENCY}) *\\("
+_NIL = f"^ *(?:({_CURRENCY}) *-|-{_GAP}({_CURRENCY})) *$"
 
 
 class Numeral(NamedTuple):
@@ -53,6 +56,8 @@ def numeral(cell: str) -> Numeral | None:
     if (plain := _PLAIN.fullmatch(cell)) and len(plain[1] or "") != 4 and cell[0] not in "eE":
         return _POINTED if plain[1] else _WHOLE
     cell = cell if cell.isascii() else cell.translate(str.maketrans(_WIDE))
+    if "-" in cell or "(" in cell:
+        cell = re.sub(_SIGN_OUTSIDE, r"(\1", re.sub(_NIL, r"\g<1>0\2", cell))
     cell = cell[1:-1] if cell.startswith("(") and cell.endswith(")") else cell.removesuffix("-")
     found = {decimal: match for decimal in ".," if (match := _any_unit(decimal).fullmatch(cell))}
     if not found:
@@ -93,7 +98,8 @@ def read_dressed(text: pl.Series, decimal: str, unit: tuple[str, str]) -> pl.Ser
 
     numbers = read(text)
     places = numbers.is_null().arg_true()
-    if len(places := places.filter(text.gather(places).str.contains(".- *$|[０-９]"))):
-        rare = text.gather(places).str.replace_many(_WIDE).str.replace("^(.*)- *$", "-$1")
+    if len(places := places.filter(text.gather(places).str.contains(".- *$|^ *- |[０-９(]"))):
+        rare = text.gather(places).str.replace_many(_WIDE).str.replace(_NIL, "0")
+        rare = rare.str.replace(_SIGN_OUTSIDE, "(${1}").str.replace("^(.*)- *$", "-$1")
         numbers.scatter(places, read(rare))
     return numbers

@@ -47,7 +47,7 @@ class Parser:
         text: dict[str, type[pl.DataType]] = {
             str(position): pl.String for position in range(self._layout.width)
         }
-        source = data if needs.text or data.isascii() else data.replace("−".encode(), b"-")
+        source = data if needs.text or b"\xe2" not in data else data.replace("−".encode(), b"-")
         read = functools.partial(pl.read_csv, source, separator=self._separator)
 
         def typed(floats: Collection[int], columns: list[int] | None = None) -> pl.DataFrame | None:

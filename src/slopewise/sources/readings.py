@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import itertools
 import re
 from collections import Counter
@@ -16,7 +17,7 @@ from slopewise.sources.records import split
 
 _JUDGED_ROWS = 40
 _COMMENT = re.compile(r"\s*(#+|//|%)(\s|$)|##|#(?=[^,;\t|]*$).*[a-z] ")
-_COMMENT_MARK = re.compile(r"^\s*(#+|//|%(?=\s))\s*")
+_NAMES_MARK = re.compile(r"^\s*(#+|//|%(?=\s)|\w+:(?=  ))\s*")
 RULER = re.compile(r"(?=[-=_+|: ]+$).*?[-=_]{2}.*")
 _YEAR = re.compile(r"(1[89]|20)\d\d")
 
@@ -43,6 +44,11 @@ class Row(NamedTuple):
         )
 
 
+def _bare(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell
+
+
 def is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line))
 
@@ -60,7 +66,7 @@ class Reading:
             for end, cells in split(plain, delimiter):
                 comment = is_comment(lines[start])
                 cells = next(split([lines[start]], delimiter))[1] if comment else cells
-                row = Row(start, end, [cell.strip() for cell in cells], comment)
+                row = Row(start, end, list(map(_bare, cells)), comment)
                 if any(row.cells) and not RULER.fullmatch("".join(row.cells)):
                     self.rows.append(row)
                 start = end
@@ -75,10 +81,10 @@ class Reading:
         return [row for row in self.table if row.start > header.start][:_JUDGED_ROWS]
 
     def as_header(self, row: Row) -> Iterator[Row]:
-        """The row, as it is and without the comment mark that some programs put before the names."""
-        if _COMMENT_MARK.match(line := self.lines[row.start]):
-            cells = next(split([_COMMENT_MARK.sub("", line)], self.delimiter), (0, [""]))[1]
-            yield self._with_row_names(row._replace(cells=[cell.strip() for cell in cells]))
+        """The row, as it is and without the mark, such as #, that some programs put before the names."""
+        if _NAMES_MARK.match(line := self.lines[row.start]):
+            cells = next(split([_NAMES_MARK.sub("", line)], self.delimiter), (0, [""]))[1]
+            yield self._with_row_names(row._replace(cells=list(map(_bare, cells))))
         yield self._with_row_names(row)
 
     def _with_row_names(self, header: Row) -> Row:
@@ -87,17 +93,16 @@ class Reading:
             return header
         body = [row for row in self.below(header) if len(row.cells) == self.width]
         first = [row.cells[0] for row in body]
-        counted = len(first) > 2 and first in (
-            [str(n + start) for n in range(len(first))] for start in (0, 1)
-        )
-        quoted = len(set(first)) == len(first) > 2 and all(
-            self.lines[r.start][0] == '"' for r in (header, *body)
-        )
-        return (
-            header._replace(cells=["", *header.cells])
-            if quoted or (counted and self.delimiter != ",")
-            else header
-        )
+        if not len(set(first)) == len(first) > 2:
+            return header
+        quoted = all(self.lines[row.start][0] == '"' for row in (header, *body))
+        counted = first in ([str(n + start) for n in range(len(first))] for start in (0, 1))
+        shapes = column_shapes(body, self.extent)
+        named = (shapes[0] == "word" or all(map(str.isdecimal, first))) and shapes[-1] in VALUES
+        # Between commas, the extra cell may well come of a decimal comma.
+        if quoted or ((counted or named) and self.delimiter != ","):
+            return header._replace(cells=["", *header.cells])
+        return header
 
     def fits(self, header: Row) -> bool:
         if self.spaced:
@@ -165,8 +170,11 @@ class Reading:
             ):
                 yield header, False
 
-    def share_of_values(self, header: Row) -> float:
-        shapes = column_shapes(self.below(header), len(header.cells))
+    @functools.cached_property
+    def share_of_values(self) -> float:
+        """Of its columns. A wrong delimiter leaves numbers joined to their neighbours."""
+        rows = [row for row in self.table if len(row.cells) == self.width]
+        shapes = column_shapes(rows[len(rows) // 2 :][:10], self.extent)
         return sum(usual in VALUES for usual in shapes) / len(shapes)
 
     def extent_at_most(self) -> int:

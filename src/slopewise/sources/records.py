@@ -17,6 +17,7 @@ from slopewise.sources.streams import File, Read, count_lines
 LONGEST_LINE = 2**24
 _SHORTEST_TAIL = 2**16  # The last chunk has at least this much, so that it holds the whole footer.
 _QUOTE, _LF, _CR, _SPACE, _TAB = b'"\n\r \t'
+_FILLED = re.compile(rb"[^,;\s]")
 _CELLS = {
     SPACES: re.compile(r'"((?:[^"]|"")*)"(?![^ \t])|([^ \t]+)'),
     WIDE_SPACES: re.compile(r'"((?:[^"]|"")*)"(?![^ \t])|([^ \t]+(?: [^ \t]+)*)'),
@@ -90,13 +91,18 @@ def chunks(file: File, reads: Iterable[Read], delimiter: str, width: int, skippe
     heading = separator(delimiter).join(map(str, range(width))).encode() + b"\n"
     rest, held, line, share = b"", b"", 1, 0.0  # The start of a record, and the read that follows it.
     for read in reads:
-        if held and len(read.data) >= _SHORTEST_TAIL:
+        # A spreadsheet may end in a million empty rows, which belong with the footer.
+        if (
+            held
+            and len(read.data) >= _SHORTEST_TAIL
+            and (_FILLED.search(read.data) or len(held) > LONGEST_LINE)
+        ):
             if b'"' in rest or b'"' in held:
                 rest, held = b"", rest + held
             end, regular = _last_border(held, delimiter)
             if end:
                 data = b"".join([heading, rest, memoryview(held)[:end]])
-                yield Chunk(data, line, False, share, regular)
+                yield _checked(file, Chunk(data, line, False, share, regular), delimiter)
                 rest, held, line, share = held[end:], b"", line + count_lines(data) - 1, 0.0
             elif len(held) > LONGEST_LINE:
                 raise too_long(file, line)
@@ -108,11 +114,26 @@ def chunks(file: File, reads: Iterable[Read], delimiter: str, width: int, skippe
     data = heading + rest + held if line > skipped else heading
     end, regular = _last_border(data + b"\n", delimiter)
     if end <= len(data):
-        raise SlopewiseError(
-            f"A quote opened on line {line + count_lines(data[:end]) - 1} of {file.label} is never closed. "
-            "Close it, or fetch the file again if it was cut short."
-        )
-    yield Chunk(data, line, True, share, regular)
+        raise _left_open(file, line + count_lines(data[:end]) - 1)
+    yield _checked(file, Chunk(data, line, True, share, regular), delimiter)
+
+
+def _checked(file: File, chunk: Chunk, delimiter: str) -> Chunk:
+    """Two stray quotes would swallow the rows between them. The second gives that away, by ending no cell."""
+    for cell in () if chunk.regular else _quoted_cells(delimiter).finditer(chunk.data):
+        if (
+            b"\n" in cell[0]
+            and chunk.data[cell.end() : cell.end() + 1] not in b" \t\r\n" + delimiter.encode()
+        ):
+            raise _left_open(file, chunk.line + chunk.data.count(b"\n", 0, cell.start()) - 1)
+    return chunk
+
+
+def _left_open(file: File, line: int) -> SlopewiseError:
+    return SlopewiseError(
+        f"A quote opened on line {line} of {file.label} is never closed. "
+        "Close it, or fetch the file again if it was cut short."
+    )
 
 
 def too_long(file: File, line: int) -> SlopewiseError:

@@ -114,6 +114,11 @@ def encoding_of(start: bytes) -> str:
     return codecs.lookup(chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8").name
 
 
+def _is_ascii(data: bytes) -> bool:
+    """Unlike bytes.isascii, this lets other threads run."""
+    return bool(np.frombuffer(data, np.uint8).max(initial=0) < 128)
+
+
 def count_byte(data: bytes, byte: bytes) -> int:
     """Several times faster than bytes.count."""
     codes = np.frombuffer(data, np.uint8)
@@ -134,9 +139,11 @@ def decoded(file: File, encoding: str) -> Iterator[Read]:
     held, count = b"", 0
     try:
         for count, (data, share) in enumerate(unpacked(file)):
-            if not (ascii_passes and count and data.isascii() and not decoder.getstate()[0]):
+            if not (ascii_passes and count and _is_ascii(data) and not decoder.getstate()[0]):
                 text = decoder.decode(data)
                 data = data if name.startswith("utf-8") else text.encode()
+                if "\ufeff" in text:  # Files joined end to end keep their marks.
+                    data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")
             data = held + data if count else data.removeprefix(codecs.BOM_UTF8)
             data, held = (kept := data.rstrip(b"\r")), data[len(kept) :]  # An LF may come with the next read.
             yield Read(_mended(data), share)

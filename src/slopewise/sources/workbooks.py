@@ -15,7 +15,7 @@ from slopewise.errors import SlopewiseError, listed, quoted, suggestion
 from slopewise.sources.delimited import DelimitedPart
 from slopewise.sources.hints import Hints, option
 from slopewise.sources.names import Header, folded
-from slopewise.sources.streams import File, refusing
+from slopewise.sources.streams import File, first_bytes, refusing
 
 LARGEST_UNPACKED = 2**29
 MOST_CELLS = 50_000_000
@@ -103,14 +103,19 @@ def _cells(book: Any, sheet: str, hints: Hints) -> pl.DataFrame:
         return pl.DataFrame()
     columns = []
     # As text, fastexcel rounds a number to nine decimals. As a boolean, it leaves out the text cells.
-    stored = load("boolean").to_polars() if hints.decimal == "," else None
-    for text, numbers in zip(loaded.to_polars(), load("float").to_polars(), strict=True):
+    texts = loaded.to_polars()
+    commas = hints.decimal == "," or any(
+        text.str.contains(r"^\D{0,4}[\d. ]+,\d+\D{0,4}$").any() for text in texts
+    )
+    stored = load("boolean").to_polars() if commas else None
+    for text, numbers in zip(texts, load("float").to_polars(), strict=True):
         rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
         column = numbers.cast(pl.String).zip_with(rounded, text)
-        if stored is not None:
-            column = column.str.replace(".", ",", literal=True).zip_with(
-                stored[text.name].is_not_null(), column
-            )
+        if (
+            stored is not None
+        ):  # Beside text such as 1,5, a stored 1.125 must not pass for a thousand and more.
+            change = (r"\.", ",") if hints.decimal == "," else (r"\.\d{3}$", "${0}0")
+            column = column.str.replace(*change).zip_with(stored[text.name].is_not_null(), column)
         columns.append(
             column.str.replace_all("\r\n?", "\n").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
         )
@@ -118,7 +123,7 @@ def _cells(book: Any, sheet: str, hints: Hints) -> pl.DataFrame:
 
 
 def _check_size(file: File) -> None:
-    if not zipfile.is_zipfile(file.path):
+    if not first_bytes(file).startswith(b"PK"):  # is_zipfile would find the archive inside many an .xls.
         return
     with zipfile.ZipFile(file.path) as archive:
         members = archive.infolist()
