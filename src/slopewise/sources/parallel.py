@@ -51,7 +51,7 @@ one_blas_thread = _OneBlasThread()
 
 
 def ordered_map(
-    function: Callable[[A], T], items: Iterable[A], threads: int | None = None
+    function: Callable[[A], T], items: Iterable[A], most_threads: int | None = None
 ) -> Generator[T, None, None]:
     """The function's result on each item, in the items' order. So the earliest error is the one raised.
 
@@ -59,7 +59,7 @@ def ordered_map(
     """
     rest = iter(items)
     first = list(itertools.islice(rest, 2))
-    threads = (threads or cpu_count()) if len(first) > 1 else 1
+    threads = min(cpu_count(), most_threads or sys.maxsize) if len(first) > 1 else 1
     rest = itertools.chain(iter(first), rest)
     del first
     if threads == 1:

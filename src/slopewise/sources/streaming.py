@@ -20,7 +20,7 @@ from slopewise.sources.files import Scratch, is_file_like, open_parts
 from slopewise.sources.hints import Hints
 from slopewise.sources.labels import LookAlikes
 from slopewise.sources.names import check_same_columns
-from slopewise.sources.parallel import cpu_count, ordered_map
+from slopewise.sources.parallel import ordered_map
 from slopewise.sources.parts import LazyPart, Part, Piece, common_type
 from slopewise.sources.progress import tracking
 from slopewise.sources.spooling import SpooledPart
@@ -150,8 +150,7 @@ class StreamSource(Source):
             return function(block), task.piece.share * wanted.part.size
 
         total = None if isinstance(self._parts[0], LazyPart) else sum(part.size for part in self._parts)
-        # One thread more than there are cores, since each spends some time waiting for Polars' own.
-        results = ordered_map(run, tasks(), min(cpu_count() + 1, _MOST_THREADS))
+        results = ordered_map(run, tasks(), _MOST_THREADS)
         with tracking("Reading", total) as advance, contextlib.closing(results):
             for result, step in results:
                 advance(step)
