@@ -23,7 +23,7 @@ from slopewise.inference.many.groups import GroupFits
 from slopewise.inference.prediction import Predicted
 from slopewise.moments.many.groups import gather_groups
 from slopewise.moments.many.keys import typed
-from slopewise.moments.many.tally import dropped_record
+from slopewise.moments.moments import dropped_record
 from slopewise.moments.sums import Sums
 from slopewise.present.document import Document
 from slopewise.present.summary import rows_sentence

@@ -8,7 +8,7 @@ from slopewise.api.groups import GroupModels
 from slopewise.api.load import save
 from slopewise.api.model_file import available_flavour
 from slopewise.api.output import PathLike
-from slopewise.api.records import Record, _sums_from, _sums_record, design_from, design_record, pack, unpack
+from slopewise.api.records import Record, design_from, design_record, pack, sums_from, sums_record, unpack
 from slopewise.api.responses import ResponseModels
 from slopewise.inference.many.groups import GroupFits
 from slopewise.inference.many.responses import ResponseFits
@@ -147,8 +147,8 @@ def responses_from(record: Record) -> ResponseModels:
 
 
 def _with_levels(sums: Sums) -> Record:
-    return _sums_record(sums) | {"levels": sums.levels}
+    return sums_record(sums) | {"levels": sums.levels}
 
 
 def _levelled(record: Record, plan: Plan) -> Sums:
-    return _sums_from(record, plan, tuple(map(tuple, record["levels"])))
+    return sums_from(record, plan, tuple(map(tuple, record["levels"])))

@@ -16,7 +16,7 @@ from slopewise.inference import hypotheses
 from slopewise.inference.fit import Fit
 from slopewise.inference.prediction import Predictor
 from slopewise.moments.fitting import extend
-from slopewise.moments.moments import missing_by_column
+from slopewise.moments.moments import dropped_record
 from slopewise.present import summary
 from slopewise.present.document import Displayed, Document
 from slopewise.sources.arrays import array_source
@@ -128,15 +128,9 @@ class Model(Displayed):
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """What `slopewise fit --json` prints."""
         fit = self._fit
-        sums = fit.moments.sums
-        dropped = {
-            "rows": sums.dropped,
-            "missing": missing_by_column(fit.design, sums),
-            "zero_weight": sums.weightless,
-        }
         details = {
             "coefficients": as_records(fit.coefficients(level)),
-            "dropped": dropped,
+            "dropped": dropped_record(fit.design, fit.moments.sums),
             "notes": list(self.notes),
         }
         return {"formula": self.formula} | fit.glance() | details

@@ -19,7 +19,7 @@ from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, choose, quoted
 from slopewise.inference.prediction import Predictor
 from slopewise.moments.folds import Folds
-from slopewise.moments.many.tally import dropped_record
+from slopewise.moments.moments import dropped_record
 from slopewise.present.document import Displayed, Document
 from slopewise.present.penalized_text import penalized_cautions, penalized_summary
 from slopewise.present.summary import equation

@@ -59,8 +59,8 @@ def moments_record(moments: Moments) -> Record:
         "levels": moments.layout.levels,
         "shift": pack(basis.shift),
         "exponent": None if basis.exponent is None else basis.exponent.tolist(),
-        "sums": _sums_record(moments.sums),
-        "rough": "all" if rough is moments.sums else rough and _sums_record(rough),
+        "sums": sums_record(moments.sums),
+        "rough": "all" if rough is moments.sums else rough and sums_record(rough),
     }
 
 
@@ -70,14 +70,12 @@ def moments_from(record: Record) -> Moments:
     plan.design.check_width([len(each) for each in levels])
     exponent = None if record["exponent"] is None else np.array(record["exponent"], dtype=np.intc)
     basis = Basis(plan, unpack(record["shift"], len(plan.design.inputs)), exponent)
-    sums = _sums_from(record["sums"], plan, levels)
-    rough = (
-        sums if record["rough"] == "all" else record["rough"] and _sums_from(record["rough"], plan, levels)
-    )
+    sums = sums_from(record["sums"], plan, levels)
+    rough = sums if record["rough"] == "all" else record["rough"] and sums_from(record["rough"], plan, levels)
     return Moments.of(basis, sums, rough, levels)
 
 
-def _sums_record(sums: Sums) -> Record:
+def sums_record(sums: Sums) -> Record:
     return {
         "rows": sums.rows,
         "dropped": sums.dropped,
@@ -91,7 +89,7 @@ def _sums_record(sums: Sums) -> Record:
     }
 
 
-def _sums_from(record: Record, plan: Plan, levels: tuple[tuple[str, ...], ...]) -> Sums:
+def sums_from(record: Record, plan: Plan, levels: tuple[tuple[str, ...], ...]) -> Sums:
     def both(halves: list[str], *shape: int) -> DD:
         return DD(*(unpack(half, *shape) for half in halves))
 

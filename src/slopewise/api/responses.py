@@ -24,7 +24,7 @@ from slopewise.inference.fit import Fit
 from slopewise.inference.many.estimates import Estimates
 from slopewise.inference.many.responses import ResponseFits
 from slopewise.inference.prediction import Interval, Predicted, Predictor
-from slopewise.moments.many.tally import dropped_record
+from slopewise.moments.moments import dropped_record
 from slopewise.present.document import Document
 from slopewise.present.summary import rows_sentence
 from slopewise.sources.base import Floats, Labels, Request, Source

@@ -14,7 +14,7 @@ from slopewise.errors import SlopewiseError, counted, quoted
 from slopewise.inference.many.estimates import Estimates
 from slopewise.inference.many.rolling import RollingFits, fit_windows
 from slopewise.inference.many.spans import Window
-from slopewise.moments.many.tally import dropped_record
+from slopewise.moments.moments import dropped_record
 from slopewise.present import many
 from slopewise.present.document import Bullets, Document, Heading, number
 from slopewise.present.summary import reference_levels, rows_sentence

@@ -8,7 +8,7 @@ from slopewise.design.calls import check_variable
 from slopewise.errors import SlopewiseError
 from slopewise.syntax.parser import parse_formula, refusal
 from slopewise.syntax.spelling import spell
-from slopewise.syntax.tree import Call, Chain, Dot, Name, Negate, Node, Number, Power, children, walk
+from slopewise.syntax.tree import Call, Chain, Dot, Name, Negate, Node, Number, Power, walk
 
 MAX_TERMS = 5_000
 
@@ -61,15 +61,12 @@ def _sides(text: str) -> Sides:
     return Sides(left, right, names_in(left, right), names_in(left), has_dot)
 
 
-def is_a_list(left: Node) -> bool:
-    """Whether a left side is several responses, as in `y1 + y2 ~`."""
-    parts = [("+", left.first), *left.rest] if isinstance(left, Chain) else []
-    return bool(parts) and all(sign == "+" and names_in(part) for sign, part in parts)
-
-
 def responses_of(text: str) -> list[Node]:
+    """The responses of a formula, which has several if it starts like `y1 + y2 ~`."""
     left = sides(text).left
-    return list(children(left)) if is_a_list(left) else [left]
+    parts = [("+", left.first), *left.rest] if isinstance(left, Chain) else []
+    is_a_list = parts and all(sign == "+" and names_in(part) for sign, part in parts)
+    return [part for _, part in parts] if is_a_list else [left]
 
 
 @lru_cache(maxsize=128)

@@ -197,6 +197,18 @@ def reader(design: Design, purpose: Purpose = "fit") -> Reader:
     return Reader(design, purpose)
 
 
+def only_used(labels: Labels, among: Any = slice(None)) -> Labels:
+    """With just the levels of some rows. Other rows may become missing."""
+    occurs = np.zeros(len(labels.levels) + 1, dtype=bool)
+    occurs[labels.codes[among]] = True
+    if occurs[:-1].all():
+        return labels
+    kept = np.flatnonzero(occurs[:-1])
+    lookup = np.full(len(occurs), -1, dtype=np.int32)
+    lookup[kept] = np.arange(len(kept))
+    return Labels(lookup[labels.codes], tuple(labels.levels[index] for index in kept.tolist()))
+
+
 def recode(labels: Labels, positions: dict[str, int], unknown: int = -1) -> NDArray[np.intp]:
     """Codes in another numbering of the levels; -1 stays -1."""
     lookup: Sequence[int] = [*(positions.get(level, unknown) for level in labels.levels), -1]

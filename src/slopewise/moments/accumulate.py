@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from slopewise.design.frame import Frame, reader
+from slopewise.design.frame import Frame, only_used, reader
 from slopewise.design.terms import TooWide
 from slopewise.moments.basis import Basis
 from slopewise.moments.plan import Plan
@@ -73,22 +73,11 @@ def _compact_labels(frame: Frame) -> list[Labels]:
     if not frame.design.factors:
         return []
     own = frame.labels[: len(frame.design.factors)]
-    labels = [each if len(each.levels) <= _FEW_LEVELS else _among(each, each.codes) for each in own]
+    labels = [each if len(each.levels) <= _FEW_LEVELS else only_used(each) for each in own]
     try:
         frame.design.check_width([len(levels) for _, levels in labels])
     except TooWide:
         usable = frame.usable()
-        labels = [_among(each, each.codes[usable]) for each in labels]
+        labels = [only_used(each, usable) for each in labels]
         frame.design.check_width([len(levels) for _, levels in labels])
     return [each if each.levels else Labels(each.codes, ("",)) for each in labels]
-
-
-def _among(labels: Labels, codes: np.ndarray) -> Labels:
-    occurs = np.zeros(len(labels.levels) + 1, dtype=bool)
-    occurs[codes] = True
-    kept = np.flatnonzero(occurs[:-1])
-    if len(kept) == len(labels.levels):
-        return labels
-    lookup = np.full(len(occurs), -1, dtype=np.int32)
-    lookup[kept] = np.arange(len(kept))
-    return Labels(lookup[labels.codes], tuple(labels.levels[index] for index in kept.tolist()))

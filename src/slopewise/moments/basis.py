@@ -96,15 +96,15 @@ class Basis:
 def _sample_medians(rows: Reader, block: Block) -> Floats:
     sample = np.array(rows.frame(block).values, dtype=np.float64)
     if not sample.size or not np.isfinite(sample).all():
-        return _finite_medians(list(sample))
+        return finite_medians(list(sample))
     sample.sort(axis=1)
     return sample[:, sample.shape[1] // 2]
 
 
 def _frame_medians(frame: Frame) -> Floats:
-    return _finite_medians(frame.values)
+    return finite_medians(frame.values)
 
 
-def _finite_medians(columns: list[NDArray[Any]]) -> Floats:
+def finite_medians(columns: list[NDArray[Any]]) -> Floats:
     finite = (np.sort(values[np.isfinite(values)][:_SAMPLE_ROWS]) for values in columns)
     return np.array([values[len(values) // 2] if len(values) else np.nan for values in finite])

@@ -26,7 +26,9 @@ def least_squares(design: Design, source: Source) -> tuple[Moments, Solution]:
         if solution := solve_quickly(moments):
             return moments, solution
     basis = basis.fitted_to(sums.low, sums.high)
-    moments = _finite(Moments.of(basis, accumulate(source, basis, exact=True, rows=sums.rows), rough=None))
+    moments = without_overflow(
+        Moments.of(basis, accumulate(source, basis, exact=True, rows=sums.rows), rough=None)
+    )
     return moments, solve_exactly(moments)
 
 
@@ -37,11 +39,11 @@ def extend(old: Moments, source: Source) -> tuple[Moments, Solution]:
     """
     basis = old.basis
     sums = merge(basis.plan, old.sums, accumulate(source, basis, exact=True))
-    moments = _finite(Moments.of(basis, sums, old.rough))
+    moments = without_overflow(Moments.of(basis, sums, old.rough))
     return moments, solve_exactly(moments)
 
 
-def _finite(moments: Moments) -> Moments:
+def without_overflow(moments: Moments) -> Moments:
     sums = moments.sums
     if not all(np.abs(part.hi).max(initial=0) < 1e290 for part in (sums.gram, *sums.tables)):
         raise SlopewiseError("The values or weights are so large that their squares overflow. Rescale them.")

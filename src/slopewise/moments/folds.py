@@ -15,7 +15,7 @@ from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, quoted
 from slopewise.moments.accumulate import pays_to_compile, summarise
 from slopewise.moments.basis import Basis
-from slopewise.moments.fitting import _finite, least_squares
+from slopewise.moments.fitting import least_squares, without_overflow
 from slopewise.moments.moments import Moments
 from slopewise.moments.plan import Indices, Plan
 from slopewise.moments.solution import Solution, solve_exactly, solve_quickly
@@ -97,7 +97,7 @@ def least_squares_in_folds(
     moments, parts = accumulate_folds(
         source, moments.basis.fitted_to(sums.low, sums.high), folds, True, sums.rows
     )
-    return moments, solve_exactly(_finite(moments)), parts
+    return moments, solve_exactly(without_overflow(moments)), parts
 
 
 def check_enough_folds(occupied: int, rows: int) -> None:

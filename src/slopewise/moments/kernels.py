@@ -276,7 +276,7 @@ def _expand(
         a, b = base + products[product, 0], base + products[product, 1]
         for at in range(0, width, _STEP):
             if exact:
-                hi, lo = _multiply(load(a + at), load(a + layer + at), load(b + at), load(b + layer + at))
+                hi, lo = dd_multiply(load(a + at), load(a + layer + at), load(b + at), load(b + layer + at))
                 hi, lo = two_sum(hi, lo)
                 store(line + layer + at, lo)
             else:
@@ -286,7 +286,7 @@ def _expand(
 
 
 @helper
-def _multiply(a: Any, a_lo: Any, b: Any, b_lo: Any) -> Any:
+def dd_multiply(a: Any, a_lo: Any, b: Any, b_lo: Any) -> Any:
     product = a * b
     return product, fma(a, b, (product - product) - product) + muladd(a, b_lo, a_lo * b)
 
@@ -300,7 +300,7 @@ def _weigh(base: int, stop: int, pitch: int, layer: int, width: int, weights: in
     for line in range(base, stop, pitch):
         for at in range(0, width, _STEP):
             if exact:
-                hi, lo = _multiply(load(line + at), load(line + layer + at), load(weights + at), splat(0.0))
+                hi, lo = dd_multiply(load(line + at), load(line + layer + at), load(weights + at), splat(0.0))
                 store(line + 2 * layer + at, hi)
                 store(line + 3 * layer + at, lo)
             else:
@@ -339,7 +339,7 @@ def _deposit(gram: Any, i: int, j: int, sums: Any) -> None:
 
 
 @helper
-def _add(hi: Any, lo: Any, term: Any, term_lo: Any) -> Any:
+def dd_add(hi: Any, lo: Any, term: Any, term_lo: Any) -> Any:
     hi, error = two_sum(hi, term)
     return two_sum(hi, error + (lo + term_lo))
 
@@ -350,7 +350,7 @@ def _settle(gram: Any) -> None:
     for i in range(gram.shape[1]):
         hi, lo, running = gram[0, i, i:], gram[1, i, i:], gram[2, i, i:]
         for j in range(len(hi)):
-            hi[j], lo[j] = _add(hi[j], lo[j], running[j], 0.0)
+            hi[j], lo[j] = dd_add(hi[j], lo[j], running[j], 0.0)
             running[j] = 0.0
 
 
@@ -363,7 +363,7 @@ def _cross_exactly(left: int, base: int, layer: int, width: int, dense: Any, gra
             b = base + dense[j]
             hi = lo = splat(0.0)
             for at in range(0, width, _STEP):
-                term, term_lo = _multiply(
+                term, term_lo = dd_multiply(
                     load(a + at), load(a + layer + at), load(b + at), load(b + layer + at)
                 )
                 hi, error = two_sum(hi, term)
@@ -373,7 +373,7 @@ def _cross_exactly(left: int, base: int, layer: int, width: int, dense: Any, gra
             for at in range(0, _STEP, 8):
                 tile_hi, lost = two_sum(tile_hi, read_f8(scratch + at))
                 tile_lo += lost
-            gram[0, i, j], gram[1, i, j] = _add(gram[0, i, j], gram[1, i, j], tile_hi, tile_lo)
+            gram[0, i, j], gram[1, i, j] = dd_add(gram[0, i, j], gram[1, i, j], tile_hi, tile_lo)
 
 
 @helper
@@ -397,8 +397,10 @@ def _sum_by_cell(
                 a, b = left + own[pair, 0] + at, base + own[pair, 1] + at
                 hi, lo = read_f8(his + 8 * pair), read_f8(los + 8 * pair)
                 if exact:
-                    term, term_lo = _multiply(read_f8(a), read_f8(a + layer), read_f8(b), read_f8(b + layer))
-                    hi, lo = _add(hi, lo, term, term_lo)
+                    term, term_lo = dd_multiply(
+                        read_f8(a), read_f8(a + layer), read_f8(b), read_f8(b + layer)
+                    )
+                    hi, lo = dd_add(hi, lo, term, term_lo)
                 else:
                     hi, error = two_sum(hi, read_f8(a) * read_f8(b))
                     lo += error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -92,6 +93,14 @@ def missing_by_column(design: Design, sums: Sums) -> dict[str, int]:
         name: count
         for name, count in zip(names, sums.missing.tolist(), strict=True)
         if count and name is not None
+    }
+
+
+def dropped_record(design: Design, counts: Sums) -> dict[str, Any]:
+    return {
+        "rows": counts.dropped,
+        "missing": missing_by_column(design, counts),
+        "zero_weight": counts.weightless,
     }
 
 

@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # The target's features are part of the key of Numba's cache, so cached code always matches this width.
 LANES = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 4
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_DOUBLE, LANES)
+VECTOR = ir.VectorType(_DOUBLE, LANES)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -28,7 +28,7 @@ class Vector(types.Type):  # type: ignore[misc]
 
 
 vector = Vector("Vector")
-register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
 
 
 def kernel(function: F) -> F:
@@ -46,7 +46,7 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(function, error_model="numpy", **options))
 
 
-def _instruction(result: Any, emit: Callable[..., Any]) -> Callable[..., Any]:
+def instruction(result: Any, emit: Callable[..., Any]) -> Callable[..., Any]:
     """A compiled function of one to three arguments. A `result` of None means the first one's type."""
 
     def typed(*kinds: Any) -> Any:
@@ -60,9 +60,9 @@ def _instruction(result: Any, emit: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(by_count[emit.__code__.co_argcount - 2]))
 
 
-def _call(builder: Any, name: str, *values: Any) -> Any:
+def call_llvm(builder: Any, name: str, *values: Any) -> Any:
     kind = values[0].type
-    suffix = f"v{LANES}f64" if kind == _VECTOR else "f64"
+    suffix = f"v{LANES}f64" if kind == VECTOR else "f64"
     signature = ir.FunctionType(kind, [kind] * len(values))
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"{name}.{suffix}"), values)
 
@@ -76,7 +76,7 @@ def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
 
 
 def _splat(builder: Any, value: Any) -> Any:
-    return _shuffle(builder, builder.insert_element(_VECTOR(ir.Undefined), value, _INDEX(0)), [0] * LANES)
+    return _shuffle(builder, builder.insert_element(VECTOR(ir.Undefined), value, _INDEX(0)), [0] * LANES)
 
 
 def _fold(builder: Any, value: Any, combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -107,36 +107,38 @@ def _prefetch(builder: Any, address: Any) -> Any:
 
 
 def _reader(result: Any, kind: Any) -> Callable[..., Any]:
-    return _instruction(result, lambda builder, address: builder.load(_at(builder, address, kind), align=1))
+    return instruction(result, lambda builder, address: builder.load(_at(builder, address, kind), align=1))
 
 
-load = _reader(vector, _VECTOR)
+load = _reader(vector, VECTOR)
 read_f8 = _reader(types.float64, _DOUBLE)
 read_f4 = _reader(types.float32, ir.FloatType())
 read_i8 = _reader(types.int64, ir.IntType(64))
 read_i4 = _reader(types.int32, _INDEX)
-store = _instruction(None, _store)
-prefetch = _instruction(None, _prefetch)
-splat = _instruction(vector, _splat)
-total = _instruction(types.float64, lambda builder, value: _fold(builder, value, ir.IRBuilder.fadd))
-least = _instruction(types.float64, lambda builder, value: _fold(builder, value, _lesser))
-greatest = _instruction(types.float64, lambda builder, value: _fold(builder, value, _greater))
-lesser = _instruction(None, _lesser)  # Keeps the first where the second is NaN, as does `greater`.
-greater = _instruction(None, _greater)
-root = _instruction(None, lambda builder, a: _call(builder, "llvm.sqrt", a))
-fma = _instruction(None, lambda builder, a, b, c: _call(builder, "llvm.fma", a, b, c))  # One rounding.
-muladd = _instruction(None, lambda builder, a, b, c: _call(builder, "llvm.fmuladd", a, b, c))  # The fastest.
-nan_to_zero = _instruction(
+store = instruction(None, _store)
+prefetch = instruction(None, _prefetch)
+splat = instruction(vector, _splat)
+total = instruction(types.float64, lambda builder, value: _fold(builder, value, ir.IRBuilder.fadd))
+least = instruction(types.float64, lambda builder, value: _fold(builder, value, _lesser))
+greatest = instruction(types.float64, lambda builder, value: _fold(builder, value, _greater))
+lesser = instruction(None, _lesser)  # Keeps the first where the second is NaN, as does `greater`.
+greater = instruction(None, _greater)
+root = instruction(None, lambda builder, a: call_llvm(builder, "llvm.sqrt", a))
+fma = instruction(None, lambda builder, a, b, c: call_llvm(builder, "llvm.fma", a, b, c))  # One rounding.
+muladd = instruction(
+    None, lambda builder, a, b, c: call_llvm(builder, "llvm.fmuladd", a, b, c)
+)  # The fastest.
+nan_to_zero = instruction(
     None, lambda builder, a: builder.select(builder.fcmp_ordered("==", a, a), a, a.type(None))
 )
-if_less = _instruction(
+if_less = instruction(
     None, lambda builder, a, b, c: builder.select(builder.fcmp_ordered("<", a, b), c, c.type(None))
 )
-is_nan = _instruction(None, lambda builder, a: builder.uitofp(builder.fcmp_unordered("!=", a, a), a.type))
+is_nan = instruction(None, lambda builder, a: builder.uitofp(builder.fcmp_unordered("!=", a, a), a.type))
 
 
 def _overload(operation: Callable[..., Any], name: str) -> None:
-    compiled = _instruction(None, lambda builder, a, b: getattr(builder, name)(a, b))
+    compiled = instruction(None, lambda builder, a, b: getattr(builder, name)(a, b))
     overload(operation)(lambda a, b: (lambda a, b: compiled(a, b)) if a == b == vector else None)
 
 

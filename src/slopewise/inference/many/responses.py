@@ -17,7 +17,7 @@ from slopewise.inference.many.estimates import Estimates, Lack
 from slopewise.inference.prediction import Predictor
 from slopewise.inference.quality import Quality
 from slopewise.moments.columns import columns_for
-from slopewise.moments.fitting import _finite
+from slopewise.moments.fitting import without_overflow
 from slopewise.moments.many.panels import Member, exact_panels, sampled_panels, sum_panels
 from slopewise.moments.many.together import Together, solve_together
 from slopewise.moments.moments import require_rows
@@ -77,7 +77,7 @@ class ResponseFits:
 
     def single(self, index: int) -> Fit:
         if index not in self.singles:
-            moments = _finite(self.members[index].moments())
+            moments = without_overflow(self.members[index].moments())
             self.singles[index] = Fit(moments, solve(moments))
         return self.singles[index]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.design.frame import Frame, Mask, reader, recode
+from slopewise.design.frame import Frame, Mask, only_used, reader, recode
 from slopewise.design.layout import ordered_levels
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, quoted
@@ -58,7 +58,7 @@ def fit_windows(
     design: Design, source: Source, order: str | None, window: Window, min_rows: int | None
 ) -> RollingFits:
     basis, held = scaled_basis(design, source), _hold(design, source, order)
-    used = [key_columns.only_used(each, held.usable).levels for each in held.labels]
+    used = [only_used(each, held.usable).levels for each in held.labels]
     features = features_for(basis.plan, tuple(map(ordered_levels, design.factors, used)))
     layout, total = columns_for(basis.plan, features.levels).layout, len(held.usable)
     _check_size(total, len(layout.names))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.design.binding import is_plain_number
-from slopewise.design.frame import Frame, reader
+from slopewise.design.frame import Frame, only_used, reader
 from slopewise.design.layout import Levels, ordered_levels
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, quoted
@@ -106,7 +106,7 @@ def _summarise(basis: Basis, as_numbers: Sequence[bool], expected_rows: int, fra
     rows = np.diff(starts, append=len(order))
     if usable is not None and len(order):
         rows, order = np.add.reduceat(usable[order], starts, dtype=np.intp), order[usable[order]]
-    factors = [key_columns.only_used(each, order) for each in frame.labels]
+    factors = [only_used(each, order) for each in frame.labels]
     features = features_for(basis.plan, tuple(levels or ("",) for _, levels in factors))
     check_size(len(rows), features)
 

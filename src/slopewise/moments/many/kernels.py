@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.moments.kernels import _add as add_exactly
-from slopewise.moments.kernels import _multiply as multiply_exactly
+from slopewise.moments.kernels import dd_add as add_exactly
+from slopewise.moments.kernels import dd_multiply as multiply_exactly
 from slopewise.moments.kernels import two_sum
 from slopewise.moments.many import lanes
 from slopewise.moments.many.registers import load_some, sheet_of, store_some

@@ -43,18 +43,6 @@ def joined_labels(parts: Sequence[Labels]) -> Labels:
     return Labels(np.concatenate(codes), tuple(positions))
 
 
-def only_used(labels: Labels, among: Any = slice(None)) -> Labels:
-    """With just the levels of some rows. Other rows may become missing."""
-    occurs = np.zeros(len(labels.levels) + 1, dtype=bool)
-    occurs[labels.codes[among]] = True
-    if occurs[:-1].all():
-        return labels
-    kept = np.flatnonzero(occurs[:-1])
-    lookup = np.full(len(occurs), -1, dtype=np.int32)
-    lookup[kept] = np.arange(len(kept))
-    return Labels(lookup[labels.codes], tuple(labels.levels[index] for index in kept.tolist()))
-
-
 def in_order(key: Key, column: Column) -> Key:
     """With codes that sort as a factor's levels do."""
     if not isinstance(key, Labels):

@@ -19,7 +19,7 @@ from slopewise.design.frame import Frame, RowError, reader
 from slopewise.design.terms import Design, Input, Numeric, Term
 from slopewise.design.transforms import Evaluator
 from slopewise.moments.accumulate import pays_to_compile, summarise
-from slopewise.moments.basis import Basis, _finite_medians
+from slopewise.moments.basis import Basis, finite_medians
 from slopewise.moments.moments import Moments
 from slopewise.moments.plan import Indices, Plan, plan_for
 from slopewise.moments.sums import Sums, merge
@@ -141,7 +141,7 @@ def _medians(design: Design, responses: Sequence[Node], request: Request, block:
         medians = (
             np.sort(sample)[:, sample.shape[1] // 2]
             if is_whole
-            else np.nan_to_num(_finite_medians(list(sample)))
+            else np.nan_to_num(finite_medians(list(sample)))
         )
         found.append(medians)
     return found

@@ -10,16 +10,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
-from slopewise.moments.kernels import _add as add_exactly
-from slopewise.moments.kernels import _multiply as multiply_exactly
+from slopewise.moments.kernels import dd_add as add_exactly
+from slopewise.moments.kernels import dd_multiply as multiply_exactly
 from slopewise.moments.many import lanes
 from slopewise.moments.simd import (
-    _VECTOR,
     LANES,
-    _call,
-    _instruction,
+    VECTOR,
+    call_llvm,
     fma,
     greater,
+    instruction,
     load,
     root,
     splat,
@@ -40,7 +40,7 @@ class Sheet(types.Type):  # type: ignore[misc]
 
 
 twin, plain_sheet, twin_sheet = Twin("Twin"), Sheet("PlainSheet"), Sheet("TwinSheet")
-register_model(Twin)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.ArrayType(_VECTOR, 2)))
+register_model(Twin)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.ArrayType(VECTOR, 2)))
 register_model(Sheet)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, ir.ArrayType(ir.IntType(64), 4))
 )
@@ -65,7 +65,7 @@ def _teach(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
 
 
 def _arithmetic(operation: Callable[..., Any], name: str, exactly: Callable[..., Any]) -> None:
-    compiled = _instruction(None, lambda builder, a, b: getattr(builder, name)(a, b))
+    compiled = instruction(None, lambda builder, a, b: getattr(builder, name)(a, b))
     cases = {
         (vector, types.float64): lambda a, b: compiled(a, splat(b)),
         (types.float64, vector): lambda a, b: compiled(splat(a), b),
@@ -147,19 +147,19 @@ def _masked(builder: Any, name: str, address: Any, count: Any, *value: Any) -> A
         ir.VectorType(ir.IntType(32), LANES)(None),
     )
     mask = builder.icmp_signed("<", counts(list(range(LANES))), everywhere)
-    arguments = [*value, builder.inttoptr(address, _VECTOR.as_pointer()), ir.IntType(32)(8), mask]
-    arguments += [] if value else [_VECTOR(None)]
-    kind = ir.FunctionType(ir.VoidType() if value else _VECTOR, [each.type for each in arguments])
+    arguments = [*value, builder.inttoptr(address, VECTOR.as_pointer()), ir.IntType(32)(8), mask]
+    arguments += [] if value else [VECTOR(None)]
+    kind = ir.FunctionType(ir.VoidType() if value else VECTOR, [each.type for each in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.v{LANES}f64.p0")
     result = builder.call(function, arguments)
     return address if value else result
 
 
-load_some = _instruction(vector, lambda builder, at, count: _masked(builder, "load", at, count))
-store_some = _instruction(None, lambda builder, at, value, count: _masked(builder, "store", at, count, value))
-_negative = _instruction(None, lambda builder, a: builder.fneg(a))
-_absolute = _instruction(None, lambda builder, a: _call(builder, "llvm.fabs", a))
-_exceeds = _instruction(None, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))
+load_some = instruction(vector, lambda builder, at, count: _masked(builder, "load", at, count))
+store_some = instruction(None, lambda builder, at, value, count: _masked(builder, "store", at, count, value))
+_negative = instruction(None, lambda builder, a: builder.fneg(a))
+_absolute = instruction(None, lambda builder, a: call_llvm(builder, "llvm.fabs", a))
+_exceeds = instruction(None, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))
 
 _arithmetic(operator.add, "fadd", _sum)
 _arithmetic(operator.sub, "fsub", lambda a, b: a + -b)

@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, Mask
-from slopewise.design.terms import Design
 from slopewise.moments.dd import DD
-from slopewise.moments.moments import missing_by_column
 from slopewise.moments.sums import Sums
 
 
@@ -42,11 +40,3 @@ def _is_finite(values: NDArray[Any]) -> bool:
 def counts_only(rows: int, dropped: int, missing: NDArray[np.int64], weightless: int) -> Sums:
     nothing = np.zeros(0)
     return Sums(DD(nothing), (), (), nothing, nothing, rows, dropped, missing, weightless)
-
-
-def dropped_record(design: Design, counts: Sums) -> dict[str, Any]:
-    return {
-        "rows": counts.dropped,
-        "missing": missing_by_column(design, counts),
-        "zero_weight": counts.weightless,
-    }
