@@ -184,3 +184,12 @@ def test_a_small_part_of_an_exact_sum_is_still_tied(terms):
     assert all(term in model.notes[0].partition(": ")[2] for term in terms)
     with pytest.warns(sw.SlopewiseWarning, match="cannot identify"):
         assert np.isnan(model.predict(frame.assign(end=frame["end"] + 50))).all()
+
+
+def test_ids_in_a_file_keep_their_last_zeros(tmp_path):
+    FRAME.assign(site=[f"3.{k - 1}" if k > 8 else "3.1" for k in FRAME["k"]]).to_csv(tmp_path / "d.csv")
+    assert_close(
+        sw.fit(FORMULA, tmp_path / "d.csv", cluster="site").se, sw.fit(FORMULA, FRAME, cluster="k").se
+    )
+    groups = sw.fit_groups("y ~ a", tmp_path / "d.csv", by="site")
+    assert_close(groups.predict(tmp_path / "d.csv"), sw.fit("y ~ a * C(k)", FRAME).predict(FRAME))

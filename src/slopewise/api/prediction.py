@@ -53,6 +53,8 @@ def open_new_rows(design: Design, by_position: bool, data: Any, also: tuple[str,
 
 def headers_of(X: Any) -> tuple[str, ...]:
     """The names of a frame's columns, if they are distinct words."""
+    if isinstance(X, np.ndarray):
+        return ()
     names = X if isinstance(X, dict) else getattr(X, "column_names", getattr(X, "columns", ()))
     is_named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     return tuple(names) if is_named else ()

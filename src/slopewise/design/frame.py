@@ -130,7 +130,8 @@ class Reader:
             for entry in design.inputs
         ]
         labels = design.label_names if purpose == "fit" else design.label_names[: len(design.factors)]
-        self.request = Request(names_in(*(entry.node for entry in self._inputs if entry)), labels)
+        numbers = names_in(*(entry.node for entry in self._inputs if entry))
+        self.request = Request(numbers, labels, ids=len(labels) - len(design.factors))
         self._booleans = [
             index for index, each in enumerate(design.factors) if each.column.kind is Kind.BOOLEAN
         ]
@@ -188,7 +189,12 @@ class Reader:
         return (
             own
             if also is None
-            else Request(own.numbers + also.numbers, own.labels + also.labels, also.whole_rows)
+            else Request(
+                own.numbers + also.numbers,
+                own.labels + also.labels,
+                also.whole_rows,
+                own.ids + len(also.labels),
+            )
         )
 
 

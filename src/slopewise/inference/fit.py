@@ -131,13 +131,14 @@ class Fit:
 
     @cached_property
     def se(self) -> Floats:
-        loadings, sigma = self.solution.spread.T, np.where(self.solution.kept, self.sigma, np.nan)
+        solution, loadings = self.solution, self.solution.spread.T
+        sigma = np.where(solution.kept, self.sigma, np.nan) if len(solution.slack) else self.sigma
         if self.moments.basis.exponent is None:
             return np.sqrt(self.variances(loadings)) * sigma
         size = np.abs(loadings).max(axis=0, initial=np.finfo(float).tiny)  # Squares could leave the range.
         return np.asarray(np.sqrt(self.variances(loadings / size)) * size * sigma)
 
-    @cached_property
+    @property
     def t(self) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.solution.coef / self.se

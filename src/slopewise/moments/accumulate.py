@@ -45,7 +45,9 @@ def summarise(basis: Basis, exact: bool, compiled: bool, frame: Frame) -> Sums:
     if -np.inf in sweep.low.tolist() or np.inf in sweep.high.tolist():
         frame.refuse_infinity(~sweep.dropped)
 
-    dropped = int(np.count_nonzero(sweep.dropped)) if excluded is not None or sweep.missing.any() else 0
+    dropped = (
+        int(np.count_nonzero(sweep.dropped)) if excluded is not None or any(sweep.missing.tolist()) else 0
+    )
     weightless, log_weights = 0, 0.0
     if excluded is not None:
         sweep.missing[len(design.inputs) :] = [np.count_nonzero(codes < 0) for codes, _ in frame.labels]

@@ -33,7 +33,7 @@ class Basis:
         """Shifts by a sample's medians: an outlier cannot move them, and a constant becomes exactly 0."""
         plan, rows = plan_for(design), reader(design)
         typical = source.on_sample(rows.request, _SAMPLE_ROWS, partial(_sample_medians, rows))
-        if math.isnan(typical.sum()):
+        if any(map(math.isnan, typical.tolist())):
             for medians in rows.map(source, _frame_medians):
                 typical = np.where(np.isnan(typical), medians, typical)
                 if not np.isnan(typical).any():
@@ -95,9 +95,9 @@ class Basis:
 
 def _sample_medians(rows: Reader, block: Block) -> Floats:
     sample = np.array(rows.frame(block).values, dtype=np.float64)
-    if not sample.size or not np.isfinite(sample).all():
+    sample.sort(axis=1)  # NaN goes last.
+    if not sample.size or not all(map(math.isfinite, sample[:, 0].tolist() + sample[:, -1].tolist())):
         return finite_medians(list(sample))
-    sample.sort(axis=1)
     return sample[:, sample.shape[1] // 2]
 
 

@@ -26,9 +26,8 @@ def least_squares(design: Design, source: Source) -> tuple[Moments, Solution]:
         if solution := solve_quickly(moments):
             return moments, solution
     basis = basis.fitted_to(sums.low, sums.high)
-    moments = without_overflow(
-        Moments.of(basis, accumulate(source, basis, exact=True, rows=sums.rows), rough=None)
-    )
+    sums = accumulate(source, basis, exact=True, rows=sums.rows)
+    moments = without_overflow(Moments.of(basis, sums, rough=None))
     return moments, solve_exactly(moments)
 
 

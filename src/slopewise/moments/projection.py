@@ -23,7 +23,7 @@ def project(moments: Moments, frame: Frame, forms: Forms, limits: Floats = _NO_L
             values, beyond, project_with_numba(moments, frame, forms, limits, Projected(values, beyond))
         )
 
-    usable, uses_response = None, forms.linear[-1].any()
+    usable, uses_response = None, any(forms.linear[-1].tolist())
     width = max([linear, *(matrix.shape[1] for matrix in forms.squared)])
     for rows in tiles(moments.basis, moments.columns, frame, width):
         own = values[:, rows.span]

@@ -62,7 +62,7 @@ def solve_quickly(moments: Moments) -> Solution | None:
     squares, size = gram.diagonal(), len(gram)
     live = columns.order
     with np.errstate(all="ignore"):
-        if not squares.min() > SMALLEST_SQUARE:
+        if not min(squares.tolist()) > SMALLEST_SQUARE:
             # An empty cell or a constant is exactly zero, but so is a column that has underflowed.
             rescaled = moments.basis.fitted_to(moments.sums.low, moments.sums.high)
             if (
@@ -80,12 +80,13 @@ def solve_quickly(moments: Moments) -> Solution | None:
         factor, kept = triangle[:-1], squares[:-1] != 0
         if live is not None:
             whiten, factor = _scattered(whiten, live, size), _scattered(factor.T, live, size).T
-        if not (moments.tolerance(squares) @ np.abs(whiten[:, :-1])).max(initial=0) < 1:
+        if not np.maximum.reduce(moments.tolerance(squares) @ np.abs(whiten[:, :-1]), initial=0) < 1:
             return None
         residual_norm = float(triangle[-1, -1])
         whiten[:, -1] *= residual_norm
         unshift = columns.unshift(moments.basis, exact=False)
-        null, relations, raw = np.zeros((size, 0)), np.zeros((size, 0)), unshift.times(whiten)
+        null = relations = whiten[:, :0]
+        raw = unshift.times(whiten)
         if len(triangle) < size:
             null = _scattered(np.eye(size - len(triangle)), np.flatnonzero(~kept), size)
             both = _without_aliased(moments, DD(np.hstack([unshift.times(null), raw])), kept).hi
@@ -180,8 +181,8 @@ def _errors(
     """
     spread, residual = parts.raw[:-1, :-1], parts.whiten[:, -1]
     reach = spread @ (parts.whiten[:, :-1].T * noise)
-    reach = (reach * reach).sum(axis=1)
-    variance = (spread * spread).sum(axis=1)
+    reach = np.vecdot(reach, reach)
+    variance = np.vecdot(spread, spread)
     weighted = residual * noise
     disturbance, rss = float(weighted @ weighted), parts.residual_norm**2
     error = np.sqrt(reach * disturbance)
@@ -195,7 +196,9 @@ def _errors(
     df = max(1, moments.sums.rows - spread.shape[1])
     usual = relative_error(error, size, reach, variance, disturbance, rss, moments.sums.rows / df)
     errors = np.array([usual, error / size])
-    worst, strict = errors.max(axis=1, where=parts.kept, initial=0.0).tolist()
+    worst, strict = np.maximum.reduce(
+        errors[:, parts.kept] if parts.null.size else errors, axis=1, initial=0
+    ).tolist()
     return worst, strict
 
 

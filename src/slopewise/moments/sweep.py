@@ -24,7 +24,7 @@ class Sweep:
         self.has_exclusions = excluded is not None
         self.dropped = np.zeros(rows, dtype=bool) if excluded is None else excluded
         self.missing = np.zeros(inputs + len(plan.design.label_names), dtype=np.int64)
-        self.low = np.full(inputs, np.inf)
+        self.low = np.array([np.inf] * inputs)
         self.high = -self.low
         self.gram = DD(np.zeros((dense, dense)), np.zeros((dense, dense)))
         self.shapes = [tuple(len(labels[factor].levels) for factor in table.factors) for table in plan.tables]
@@ -55,8 +55,8 @@ def sweep_with_numpy(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> N
             codes = [labels.codes[rows] for labels in sweep.labels]
             weights = None if frame.weights is None else frame.weights[rows].astype(np.float64)
             inputs = buffer[1 : 1 + len(sweep.low)]
-            low, high = inputs.min(axis=1), inputs.max(axis=1)
-            if sweep.has_exclusions or not math.isfinite((high - low).sum()):
+            low, high = np.minimum.reduce(inputs, axis=1), np.maximum.reduce(inputs, axis=1)
+            if sweep.has_exclusions or not math.isfinite(low @ high):
                 gaps = np.isnan(inputs)
                 sweep.missing[: len(inputs)] += gaps.sum(axis=1)
                 sweep.dropped[rows] |= gaps.any(axis=0)
@@ -66,8 +66,10 @@ def sweep_with_numpy(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> N
                 buffer, codes = buffer.take(kept, axis=1), [each[kept] for each in codes]
                 weights = None if weights is None else weights[kept]
                 inputs = buffer[1 : 1 + len(inputs)]
-                low, high = inputs.min(axis=1), inputs.max(axis=1)
-            sweep.low, sweep.high = np.minimum(sweep.low, low), np.maximum(sweep.high, high)
+                low, high = np.minimum.reduce(inputs, axis=1), np.maximum.reduce(inputs, axis=1)
+            if start:
+                low, high = np.minimum(sweep.low, low), np.maximum(sweep.high, high)
+            sweep.low, sweep.high = low, high
             cells = [
                 np.ravel_multi_index([codes[factor] for factor in table.factors], shape)
                 for table, shape in zip(plan.tables, sweep.shapes, strict=True)
@@ -98,7 +100,7 @@ def _add_quickly(
     for start in range(_RUN, rows, _RUN):
         run = dense[:, start : start + _RUN]
         gram += run @ run.T
-    return DD(gram)
+    return DD(gram, np.zeros(gram.shape))
 
 
 def _add_exactly(

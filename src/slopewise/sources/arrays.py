@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.errors import SlopewiseError, quoted
-from slopewise.sources.base import Source
+from slopewise.sources.base import Column, Floats, Kind, Source
 from slopewise.sources.cluster import holds_dask
 from slopewise.sources.memory import MemorySource, common_length, memory_source
 from slopewise.sources.sparse import SparseSource, is_sparse
@@ -21,12 +21,22 @@ def numbered_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, count + 1))
 
 
+@functools.lru_cache(maxsize=32)
+def _double_columns(count: int) -> dict[str, Column]:
+    return {name: Column(name, Kind.NUMBER) for name in numbered_names(count)}
+
+
 class _ArraySource(MemorySource):
     offered: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.offered
+
+    def know_doubles(self, X: Floats) -> None:
+        """Saves looking at each column, which is a good part of a small fit."""
+        self._columns.update(_double_columns(X.shape[1]))
+        self._arrays.update(zip(self.offered, X.T, strict=False))
 
 
 def array_source(X: Any, y: Any = None, extra: Mapping[str, Any] | None = None) -> Source:
@@ -56,6 +66,8 @@ def array_source(X: Any, y: Any = None, extra: Mapping[str, Any] | None = None) 
         X.index if type(X) is not np.ndarray and is_a(X, "pandas", "DataFrame", "Series") else None,
     )
     source.offered = numbered_names(width) + ("y",) * (y is not None)
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64:
+        source.know_doubles(X)
     return source
 
 

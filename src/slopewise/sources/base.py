@@ -53,6 +53,7 @@ class Request(NamedTuple):
     numbers: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     whole_rows: bool = False  # Also hand over every column as it stands, for copying to an output.
+    ids: int = 0  # How many of the last labels name groups. In a file, their 1.10 is not 1.1.
 
 
 @dataclass(frozen=True, slots=True)

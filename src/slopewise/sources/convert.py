@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _DAY = np.timedelta64(1, "D")
 _ZERO_FRACTION = re.compile(r"[.,]00?\x00")
+_ENDS_IN_ZERO = re.compile(r"[0-9]+[.,][0-9]+0")
 _WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]00?")
 
 
@@ -150,9 +151,9 @@ def _sharpened(notation: Notation, text: pl.Series) -> Notation:
     return found._replace(unit=notation.unit) if found.kind is notation.kind else notation
 
 
-def as_labels(values: Values, notation: Notation) -> Labels:
+def as_labels(values: Values, notation: Notation, are_ids: bool = False) -> Labels:
     if isinstance(values, Labels):
-        return relabelled(values.codes, spelt_levels(values.levels, notation))
+        return relabelled(values.codes, spelt_levels(values.levels, notation, are_ids))
     codes, levels = factorise_array(values)
     marks = notation.conventions.hints.missing
     return (
@@ -162,7 +163,7 @@ def as_labels(values: Values, notation: Notation) -> Labels:
     )
 
 
-def spelt_levels(cells: tuple[str, ...], notation: Notation) -> list[str | None]:
+def spelt_levels(cells: tuple[str, ...], notation: Notation, are_ids: bool = False) -> list[str | None]:
     """Each cell as the level that every source would give it, or None where it is missing."""
     kind, marks = notation.kind, notation.conventions.marks(notation.kind)
     levels = list(map(str.strip, cells))
@@ -185,6 +186,8 @@ def spelt_levels(cells: tuple[str, ...], notation: Notation) -> list[str | None]
         for place, number in zip(places, numbers, strict=True):
             if not abs(number) < 2**53:
                 spelt[place] = _without_zeros(levels[place])
+            elif are_ids and number % 1 and _ENDS_IN_ZERO.fullmatch(levels[place]):
+                spelt[place] = levels[place].replace(",", ".")
             else:
                 spelt[place] = label_of(
                     np.datetime64(round(number * 86400e3), "ms") if kind is Kind.DATE else number

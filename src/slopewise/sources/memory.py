@@ -70,16 +70,20 @@ class MemorySource(Source):
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
-            position = self._header.position(name)
-            array = plain_array(self.values_at(position))
-            if array is None:
+            if (array := self._array(name)) is None:
                 self._columns[name] = self._open(name)[0].column
             else:
-                self._arrays[name] = array
-                self._columns[name] = Column(
-                    self._header.names[position], Kind.NUMBER, (), array.dtype.char == "f"
-                )
+                spelt = self._header.names[self._header.position(name)]
+                self._columns[name] = Column(spelt, Kind.NUMBER, (), array.dtype.char == "f")
         return self._columns[name]
+
+    def _array(self, name: str) -> NDArray[Any] | None:
+        array = self._arrays.get(name)
+        if array is None and name not in self._opened:
+            array = plain_array(self.values_at(self._header.position(name)))
+            if array is not None:
+                self._arrays[name] = array
+        return array
 
     def _open(self, name: str) -> tuple[Field, Vector]:
         if name not in self._opened:
@@ -92,9 +96,8 @@ class MemorySource(Source):
         return self._opened[name]
 
     def _numbers(self, name: str, rows: slice) -> NDArray[Any]:
-        self.column(name)
-        if name in self._arrays:
-            return self._arrays[name][rows]
+        if (array := self._array(name)) is not None:
+            return array[rows]
         field, vector = self._open(name)
         return numbers_of(vector.take(rows), field, lambda index: self.locate(range(self.rows)[rows][index]))
 

@@ -38,6 +38,7 @@ class _Wanted(NamedTuple):
     numbers: list[int]
     labels: list[int]
     whole: list[int]
+    ids: int
 
     @property
     def others(self) -> set[int]:
@@ -95,7 +96,7 @@ class StreamSource(Source):
         whole = list(range(len(self._header.names))) if request.whole_rows else []
         if whole and list(part.header.names) != list(self._header.names):
             whole = [part.header.position(name, part.label) for name in self._header.names]
-        return _Wanted(part, numbers, labels, whole)
+        return _Wanted(part, numbers, labels, whole, request.ids)
 
     def _block(self, wanted: _Wanted, frame: pl.DataFrame, start: int, step: int = 1) -> Block:
         def values(position: int) -> Values:
@@ -110,7 +111,12 @@ class StreamSource(Source):
             cells = column if column.dtype == pl.String else values(position)
             numbers.append(numbers_of(cells, wanted.part.field(position), locate))
         labels = [
-            as_labels(values(position), wanted.part.field(position).notation) for position in wanted.labels
+            as_labels(
+                values(position),
+                wanted.part.field(position).notation,
+                len(wanted.labels) - place <= wanted.ids,
+            )
+            for place, position in enumerate(wanted.labels)
         ]
         return Block(start, frame.height, numbers, labels)
 
