@@ -82,3 +82,11 @@ def test_refusals():
         sw.fit_responses, "y + log(z) ~ a", table
     )
     assert "'z' is 0 in row 4" in refusal(sw.fit_responses, "b + log(z) ~ a", table)
+
+
+@pytest.mark.parametrize("y", [1.0, np.nan, np.inf])
+@pytest.mark.parametrize("e", [0.0, -1.0, np.inf])
+def test_an_undefined_offset_is_refused_as_fit_refuses_it(y, e):
+    table = {"x": [1, 2, 3, 5], "y": [2, y, 1, 4], "z": [3, 7, 2, 2], "e": [1, e, 2, 3]}
+    alone = refusal(sw.fit, f"{'z' if np.isnan(y) else 'y'} ~ x + offset(log(e))", table)
+    assert refusal(sw.fit_responses, "y + z ~ x + offset(log(e))", table) == alone

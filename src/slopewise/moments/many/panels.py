@@ -25,7 +25,7 @@ from slopewise.moments.plan import Indices, Plan, plan_for
 from slopewise.moments.sums import Sums, merge
 from slopewise.sources.base import Block, Floats, Request, Source
 from slopewise.syntax.spelling import spell
-from slopewise.syntax.tree import Name, Node
+from slopewise.syntax.tree import Chain, Name, Node
 
 _PANEL = 128  # A panel also sums products of responses with each other, which bounds its useful width.
 _SAMPLE_ROWS = 63
@@ -195,13 +195,21 @@ def _frames(
 ) -> tuple[Frame, list[NDArray[Any]]]:
     """The joint frame, and the responses before any offset."""
     columns, rows = dict(zip(request.numbers, block.numbers, strict=True)), reader(design)
-    observed, idle = list(map(Evaluator(columns, design.learned), responses)), np.zeros(block.rows)
+    evaluate = Evaluator(columns, design.learned)
+    observed, idle = list(map(evaluate, responses)), np.zeros(block.rows)
     numbers = [
         idle if Name(name) == design.formula.response else columns[name] for name in rows.request.numbers
     ]
     frame = rows.frame(Block(0, block.rows, numbers, block.labels))
-    targets = observed if frame.offset is None else [values - frame.offset for values in observed]
+    targets = (
+        observed if frame.offset is None else [evaluate(_less_offsets(design, node)) for node in responses]
+    )
     return replace(frame, design=joint, block=block, values=[*frame.values, *targets]), observed
+
+
+def _less_offsets(design: Design, response: Node) -> Node:
+    offsets = design.formula.offsets
+    return Chain(response, tuple(("-", node) for node in offsets)) if offsets else response
 
 
 def _summarise(panels: Sequence[Panel], request: Request, compiled: bool, block: Block) -> list[PanelSums]:
@@ -211,7 +219,8 @@ def _summarise(panels: Sequence[Panel], request: Request, compiled: bool, block:
 def _summarise_panel(panel: Panel, request: Request, compiled: bool, block: Block) -> PanelSums:
     design, count = panel.design, len(panel.design.inputs)
     frame, observed = _frames(design, panel.basis.plan.design, panel.responses, request, block)
-    for node, column in zip(panel.responses, observed, strict=True):
+    for response, column in zip(panel.responses, frame.values[count:], strict=True):
+        node = _less_offsets(design, response)
         if not isinstance(node, Name) and np.isinf(column).any():
             _refuse_undefined(node, column, request, replace(frame, values=frame.values[:count]))
     joint = summarise(panel.basis, panel.exact, compiled, frame)
