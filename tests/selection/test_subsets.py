@@ -205,3 +205,12 @@ def test_a_subset_is_coded_as_its_own_formula_would_be(start):
     data = mixed()
     for row in sw.select(f"y ~ {start} + I(a^2) + a:b + h + side:a + g:h", data).by_size.itertuples():
         assert row.bic == pytest.approx(sw.fit(f"y ~ {start} + {row.terms}", data).bic)
+
+
+def test_a_large_response_with_no_intercept_is_not_taken_for_an_exact_fit():
+    rng = np.random.default_rng(0)
+    x, noise, error = rng.standard_normal((3, 60))
+    table = {"g": ["a", "b", "c"] * 20, "x": x, "noise": noise, "y": 1e9 + 3 * x + error}
+    found = sw.select("y ~ 0 + g + x + noise", table)
+    assert list(found.terms) == ["g", "x"]
+    assert found.by_size["bic"][1] == pytest.approx(sw.fit("y ~ 0 + g + x", table).bic, rel=1e-6)

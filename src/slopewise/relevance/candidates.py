@@ -64,7 +64,7 @@ class Candidates:
         root = _root(moments, solution, needs)
         widths = np.array([len(columns) for columns in layout.term_columns], dtype=np.intp)
         squares = np.einsum("ij,ij->j", solution.factor, solution.factor)
-        squares[-1] = root[:, -1] @ root[:, -1]
+        squares[-1] += root[-1, -1] ** 2  # All as shifted, which is how `tolerance` takes them.
         rounding = moments.tolerance(squares)
         sizes = np.sqrt(squares[:-1])[~solution.kept]
         slack = (rounding[:-1] @ np.abs(solution.null))[sizes > 0] / sizes[sizes > 0]
