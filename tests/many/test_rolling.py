@@ -119,3 +119,10 @@ def test_refusals(monkeypatch):
     assert "limit for windows" in refusal(sw.fit_rolling, "y ~ C(a)", table, 30)
     monkeypatch.setattr(rolling, "MAX_CELLS", 400)
     assert "240 rows of 2 columns" in refusal(sw.fit_rolling, "y ~ a", table, 30)
+
+
+@pytest.mark.parametrize("year", ["1700", "2024", "2200", "9000"])
+def test_a_window_of_time_has_sharp_edges_in_any_century(year):
+    times = np.datetime64(f"{year}-03-05T13:00", "ms") + 100 * np.arange(200)
+    fits = sw.fit_rolling("y ~ a", mixed_table(200) | {"when": times}, window="1s", order="when")
+    assert fits.nobs.tolist() == np.minimum(np.arange(1, 201), 10).tolist()

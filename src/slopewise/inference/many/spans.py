@@ -35,6 +35,7 @@ _NAMES = {
     "us": "microsecond",
 }
 _LONGEST = 2**62
+_FINE_DAYS = 2**16
 
 
 class Spans(NamedTuple):
@@ -97,13 +98,18 @@ class Window:
             raise SlopewiseError(
                 "A date that orders the rows is tens of thousands of years away. Correct it."
             )
-        whole = np.floor(days)
-        times = whole.astype(np.int64) * _DAY + np.rint((days - whole) * _DAY).astype(np.int64)
+        times = _microseconds(days)
         opening = (
             _months_before(times, self.months) if self.months else times - min(self.microseconds, _LONGEST)
         )
         starts = np.searchsorted(times, np.maximum.accumulate(opening), side="right")
         return Spans(starts, np.searchsorted(times, times, side="right"), np.searchsorted(times, times) - 1)
+
+
+def _microseconds(days: NDArray[Any]) -> NDArray[np.int64]:
+    """Far from 1970 a count of days cannot hold microseconds. Its rounding must not move a window's edge."""
+    whole, grain = np.floor(days), np.where(np.abs(days) < _FINE_DAYS, 1, 1000)
+    return whole.astype(np.int64) * _DAY + np.rint((days - whole) * (_DAY // grain)).astype(np.int64) * grain
 
 
 def _months_before(times: NDArray[np.int64], months: int) -> NDArray[np.int64]:
