@@ -214,3 +214,30 @@ def test_a_large_response_with_no_intercept_is_not_taken_for_an_exact_fit():
     found = sw.select("y ~ 0 + g + x + noise", table)
     assert list(found.terms) == ["g", "x"]
     assert found.by_size["bic"][1] == pytest.approx(sw.fit("y ~ 0 + g + x", table).bic, rel=1e-6)
+
+
+@pytest.mark.parametrize("intercept", ["0", "1"])
+@pytest.mark.parametrize("names", ["a b steady", "rough b total start end", "rough b total start g"])
+def test_rounding_neither_makes_a_predictor_nor_hides_one(names, intercept):
+    rng = np.random.default_rng(3)
+    (a, b, error), start, lasted = rng.standard_normal((3, 60)), 1.7e9 + 3e7 * rng.random(60), rng.random(60)
+    table = {"a": a, "b": b, "rough": a.astype(np.float32), "total": a + b, "g": ["u", "v", "w"] * 20}
+    table |= {"start": start, "end": start + 60 * lasted, "steady": np.where(a + b > 0, 0.1 + 0.2, 0.3)}
+    table["y"] = a + b / 2 + 3 * lasted + error / 3
+    found = sw.select(f"y ~ {' + '.join([intercept, *names.split()])}", table, folds=5)
+    for size, rss, cv_mse in found.by_size["size", "rss", "cv_mse"].rows():
+        choices = combinations(names.split(), size)
+        fits = [sw.fit(f"y ~ {' + '.join([intercept, *terms])}", table) for terms in choices]
+        assert rss == pytest.approx(min(fit.sigma**2 * fit.df_resid for fit in fits), rel=1e-5)
+        assert 0.8 < 60 * cv_mse / rss < 2
+
+
+def test_a_fold_with_too_few_rows_chooses_as_select_would_on_those_rows():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.standard_normal((20, 16))).add_prefix("x")
+    table["y"] = 3 * table["x0"] + rng.standard_normal(20)
+    errors = [
+        sw.select("y ~ .", table[~held]).model.predict(table[held]) - table["y"][held]
+        for held in fold_masks(20, 4)
+    ]
+    assert sw.select("y ~ .", table, folds=4).cv_mse == pytest.approx(np.mean(np.concatenate(errors) ** 2))

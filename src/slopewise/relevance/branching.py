@@ -55,7 +55,7 @@ class Rules(NamedTuple):
     needs: Any
     is_nested: bool
     has_idle: bool  # Some term may have no columns, or be needed as a margin though it adds no rank.
-    tolerance: float
+    tolerance: Any  # For each term.
     floor: float
     most_terms: int
 
@@ -220,7 +220,7 @@ def _triangularise(tree: Tree, rules: Rules, level: int, rows: int) -> float:
                         upper[at], lower[at] = cosine * above + sine * below, cosine * below - sine * above
                     work += _ROTATION + len(upper)
                 factor[row, column] = 0.0
-            if abs(factor[top, column]) > rules.tolerance and top < rows - 1:
+            if abs(factor[top, column]) > rules.tolerance[tree.order[level, place]] and top < rows - 1:
                 top += 1
             else:
                 factor[top, column] = 0.0

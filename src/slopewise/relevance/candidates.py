@@ -13,6 +13,8 @@ from slopewise.moments.moments import Moments
 from slopewise.moments.plan import Indices
 from slopewise.moments.rows import response_units
 from slopewise.moments.solution import Solution
+from slopewise.moments.submodels import alias_parts
+from slopewise.moments.ties import exact_ties
 from slopewise.sources.base import Floats
 
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 1e-11, 1e-5
@@ -55,7 +57,7 @@ class Candidates:
     needs: Mask
     rows: int
     unit: float  # Of the response.
-    tolerance: float  # A unit column that is this close to the span of others is aliased.
+    tolerance: Floats  # For each term: a unit column that is this close to the span of others is aliased.
     noise: float  # A residual norm that rounding alone could give.
 
     @classmethod
@@ -65,10 +67,12 @@ class Candidates:
         widths = np.array([len(columns) for columns in layout.term_columns], dtype=np.intp)
         squares = np.einsum("ij,ij->j", solution.factor, solution.factor)
         squares[-1] += root[-1, -1] ** 2  # All as shifted, which is how `tolerance` takes them.
-        rounding = moments.tolerance(squares)
-        sizes = np.sqrt(squares[:-1])[~solution.kept]
-        slack = (rounding[:-1] @ np.abs(solution.null))[sizes > 0] / sizes[sizes > 0]
-        tolerance = np.clip(16 * slack.max(initial=0), _LEAST_TOLERANCE, _MOST_TOLERANCE)
+        noise = moments.tolerance(squares)
+        tolerance = np.full(len(widths), _INDEPENDENT)
+        if not solution.kept.all():
+            slack = _slack(moments, solution, noise, root)
+            own = [slack[columns].max(initial=0) for columns in layout.term_columns]
+            tolerance = np.clip(16 * np.array(own), _LEAST_TOLERANCE, _MOST_TOLERANCE)
         # With no intercept, the first factor of any subset takes the constant's place, so each carries it.
         factors = (
             [] if design.intercept else [t for t, term in enumerate(design.terms) if _is_factor(term.parts)]
@@ -79,6 +83,7 @@ class Candidates:
                 root, [layout.term_columns[term].start for term in factors[1:]], constant, axis=1
             )
             widths[factors[1:]] += 1
+            tolerance = np.maximum(tolerance, _LEAST_TOLERANCE)
         return cls(
             root,
             design.intercept,
@@ -86,15 +91,15 @@ class Candidates:
             needs,
             moments.sums.rows,
             response_units(moments.basis)[1],
-            float(tolerance) if len(sizes) or factors[1:] else _INDEPENDENT,
-            float(rounding[-1] + rounding[:-1] @ np.abs(solution.shifted))
+            tolerance,
+            float(noise[-1] + noise[:-1] @ np.abs(solution.shifted))
             if solution.rank < moments.sums.rows
             else 0.0,
         )
 
     @property
     def has_aliases(self) -> bool:
-        return self.tolerance > _INDEPENDENT
+        return bool((self.tolerance > _INDEPENDENT).any())
 
     @cached_property
     def owners(self) -> Indices:
@@ -122,10 +127,11 @@ class Candidates:
         """Below this share of the response's variation, all fits count as exact, and so as equal."""
         return float(max(_EXACT_FIT, self.noise / self._norms[-1]) ** 2)
 
-    def held_out_squares(self, chosen: Mask, other: Candidates) -> float:
+    def held_out_squares(self, chosen: Mask, rank: int, other: Candidates) -> float:
         """The sum of squared errors on other rows, of the model that some terms fit to these."""
         first, columns = int(self.intercept), np.flatnonzero(chosen[self.owners])
-        slopes = np.linalg.lstsq(self.scaled[:, columns], self.scaled[:, -1], rcond=self.tolerance)[0]
+        left, singular, right = np.linalg.svd(self.scaled[:, columns], full_matrices=False)
+        slopes = (self.scaled[:, -1] @ left[:, :rank] / singular[:rank]) @ right[:rank]
         mix = np.zeros(self.root.shape[1])
         mix[first + columns], mix[-1] = slopes * self._norms[-1] / self._norms[columns], -1.0
         if first:
@@ -138,11 +144,29 @@ def _is_factor(parts: tuple[object, ...]) -> bool:
     return len(parts) == 1 and isinstance(parts[0], Coded)
 
 
+def _slack(moments: Moments, solution: Solution, noise: Floats, root: Floats) -> Floats:
+    """The share of each column that rounding may leave, once the rest of an exact relation is in.
+
+    It differs among columns: a duration is known only as well as its timestamps, which are known far better.
+    """
+    parts, aliased = np.abs(alias_parts(moments, solution, unshifted=True)), np.flatnonzero(~solution.kept)
+    sizes = np.linalg.norm(solution.factor[:, :-1], axis=0)
+    sizes[sizes == 0] = 1.0
+    misses = noise[:-1] @ np.abs(solution.null) / sizes[aliased] * parts[aliased, np.arange(len(aliased))]
+    slack = np.divide(misses, parts, out=np.zeros_like(parts), where=parts > 0).max(axis=1) * sizes
+    norms = np.linalg.norm(root[int(moments.design.intercept) :, :-1], axis=0)
+    return np.asarray(slack / np.where(norms > 0, norms, np.inf))
+
+
 def _root(moments: Moments, solution: Solution, needs: Mask) -> Floats:
     """A shifted column keeps far more digits, and serves wherever its term brings what shifted it."""
     unshift = moments.columns.unshift(moments.basis, exact=False)
     root = np.zeros((solution.rank + 1, moments.columns.count + 1))
     root[:-1], root[-1, -1] = solution.factor, solution.residual_norm / response_units(moments.basis)[1]
+    if not solution.kept.all():  # Rounding must not lend an aliased column a share of unrelated ones.
+        kept, aliased = np.flatnonzero(solution.kept), np.flatnonzero(~solution.kept)
+        ties = exact_ties(moments, solution)
+        root[:, aliased] = root[:, kept] @ ties[kept] / -ties[aliased, np.arange(len(aliased))]
     # Term -1 stands for both the intercept, which is always there, and the response, which needs no other.
     terms = np.array([column.term for column in moments.layout.columns] + [-1])
     present = np.pad(needs | np.eye(len(needs), dtype=bool), (0, 1))

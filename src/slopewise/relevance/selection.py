@@ -78,7 +78,7 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
     if parts:
         # A fold should be searched as thoroughly as the whole was, where that can be afforded.
         share = max(budget / len(parts) / 2, min(budget / 2, 4 * found.work) * found.proven.all())
-        work = partial(_trial, candidates.needs, limits, wishes.criterion, share)
+        work = partial(_trial, candidates.needs, wishes, limits.most_terms, share)
         trials = across_folds(work, splits(moments, parts), len(parts), found.work > _WORTH_THREADS)
         weights, squares = np.array([t.weight for t in trials]), np.array([t.squares for t in trials])
         by_size = Validation.pooled(squares[:, sizes], weights)
@@ -162,12 +162,15 @@ class _Trial(NamedTuple):
 
 
 def _trial(
-    needs: Mask, limits: Limits, criterion: str, budget: float, split: tuple[Moments, Moments]
+    needs: Mask, wishes: Wishes, most_terms: int, budget: float, split: tuple[Moments, Moments]
 ) -> _Trial:
-    others, own = (Candidates.of(moments, solve(moments), needs) for moments in split)
-    found = best_subsets(others, _for_rows(limits, criterion, others.rows), budget, lambda _: None)
+    solutions = list(map(solve, split))
+    others, own = map(partial(Candidates.of, needs=needs), split, solutions)
+    # With fewer rows, the terms may be enough for an exact fit here though they are not in the whole.
+    limits = _limits(others, solutions[0], wishes)[0]._replace(most_terms=most_terms)
+    found = best_subsets(others, _for_rows(limits, wishes.criterion, others.rows), budget, lambda _: None)
     squares = [
-        math.nan if math.isnan(rss) else others.held_out_squares(members, own)
-        for members, rss in zip(found.members, found.rss, strict=True)
+        math.nan if math.isnan(rss) else others.held_out_squares(members, rank, own)
+        for members, rss, rank in zip(found.members, found.rss, found.rank, strict=True)
     ]
     return _Trial(found, np.array(squares), split[1].total_weight)

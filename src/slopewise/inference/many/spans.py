@@ -109,7 +109,8 @@ class Window:
 def _microseconds(days: NDArray[Any]) -> NDArray[np.int64]:
     """Far from 1970 a count of days cannot hold microseconds. Its rounding must not move a window's edge."""
     whole, grain = np.floor(days), np.where(np.abs(days) < _FINE_DAYS, 1, 1000)
-    return whole.astype(np.int64) * _DAY + np.rint((days - whole) * (_DAY // grain)).astype(np.int64) * grain
+    within = np.rint((days - whole) * (_DAY // grain)).astype(np.int64) * grain
+    return np.asarray(whole.astype(np.int64) * _DAY + within)
 
 
 def _months_before(times: NDArray[np.int64], months: int) -> NDArray[np.int64]:
