@@ -35,6 +35,8 @@ def joined(parts: Sequence[Any]) -> Key:
 
 
 def joined_labels(parts: Sequence[Labels]) -> Labels:
+    if all(levels == parts[0].levels for _, levels in parts):
+        return Labels(np.concatenate([codes for codes, _ in parts]), parts[0].levels)
     positions: dict[str, int] = {}
     place = positions.setdefault
     codes = [
