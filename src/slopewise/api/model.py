@@ -157,6 +157,8 @@ class Model(Displayed):
         design = self._fit.design
         if self._by_position and isinstance(data, tuple) and len(data) > 1:
             extras = [name for name in (design.weights, *(each.name for each in design.required)) if name]
+            if purpose == "fit" and len(data) < 2 + len(extras):
+                raise SlopewiseError(f"This needs all that the fit had. Pass (X, y, {', '.join(extras)}).")
             named = {design.response_label: data[1]} | dict(zip(extras, data[2:], strict=False))
             return array_source(self._in_order(data[0]), named.pop("y", None), named)
         if self._by_position and hasattr(data, "shape") and "y" not in getattr(data, "columns", ()):
@@ -207,14 +209,16 @@ class Model(Displayed):
     def score(self, data: Any, level: float = 0.95, weights: str | None = None) -> Score:
         """RMSE, MAE, R² and the coverage of the prediction intervals, on rows whose response is known.
 
-        `weights` names a column for the intervals, as in `predict_interval`. Every row counts the same.
+        The intervals use the column that `weights` names, or else the fit's own if the rows have it.
+        Every row counts the same.
         """
         from slopewise.api.scoring import score
 
-        if self._by_position and self._design.weights and isinstance(data, tuple) and len(data) > 2:
-            weights = self._design.weights
-        interval = prediction.interval_of(self._fit, level, "prediction", weights)
+        own = self._design.weights
         with self._observed_rows(data, "score", () if weights is None else (weights,)) as source:
+            if weights is None and own is not None and source.has(own):
+                weights = own
+            interval = prediction.interval_of(self._fit, level, "prediction", weights)
             return score(self._predictor, source, interval, level, weights)
 
     def plot(self, data: Any = None, kind: str = "overview", level: float = 0.95) -> Figure:

@@ -33,7 +33,8 @@ def _penalized(formula: str, source: Source, penalty: str, **options: Any) -> An
     penalty = choose("--penalty", penalty, _L1_RATIOS)
     if "l1_ratio" in options and penalty != "elastic-net":
         raise SlopewiseError("--l1-ratio goes with --penalty elastic-net.")
-    return sw.fit_penalized(formula, source, **{"l1_ratio": _L1_RATIOS[penalty]} | options)
+    options.setdefault("l1_ratio", _L1_RATIOS[penalty])
+    return sw.fit_penalized(formula, source, **options)
 
 
 def _kind(formula: str, options: Options) -> _Kind:

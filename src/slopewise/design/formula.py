@@ -74,7 +74,7 @@ def expand(text: str, dot: tuple[str, ...]) -> Formula:
     """The formula's terms, with '.' standing for the columns named in `dot`."""
     parsed = sides(text)
     if len(responses_of(text)) > 1:
-        problem = "This has several responses. Fit them with fit_responses, or put their sum in I()."
+        problem = "This has several responses, as only fit_responses may. Use one, or put their sum in I()."
         raise refusal(text, parsed.left.position, problem)
     algebra = _Algebra(text, dot)
     found = sorted(algebra.sum([("+", parsed.right)], positive=True), key=len)

@@ -1,5 +1,6 @@
 """A pass over the rows: each frame becomes Sums, by NumPy or by the compiled kernels."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -26,9 +27,8 @@ def accumulate(source: Source, basis: Basis, exact: bool = False, rows: int | No
     plan = basis.plan
     # On a file, parsing hides the cost of the fast pass, though not that of the exact one.
     compiled = (source.in_memory or exact) and pays_to_compile(plan, rows or source.expected_rows)
-    return reader(plan.design).reduce(
-        source, partial(summarise, basis, exact, compiled), partial(merge, plan)
-    )
+    add: Callable[[Sums, Sums], Sums] = partial(merge, plan)
+    return reader(plan.design).reduce(source, partial(summarise, basis, exact, compiled), add)
 
 
 def summarise(basis: Basis, exact: bool, compiled: bool, frame: Frame) -> Sums:

@@ -44,7 +44,7 @@ def unshifted_ties(moments: Moments, solution: Solution) -> Floats:
     """The same combinations, of the columns as users know them."""
     ties, aliased = exact_ties(moments, solution), np.flatnonzero(~solution.kept)
     unshift = moments.columns.unshift(moments.basis, exact=False)
-    raw = unshift.times(np.vstack([ties, np.zeros(len(aliased))]))[:-1]
+    raw: Floats = unshift.times(np.vstack([ties, np.zeros(len(aliased))]))[:-1]
     # Unshifting leaves a residue wherever its terms should cancel.
     sizes, limits = (
         np.linalg.norm(solution.factor[:, :-1], axis=0),
@@ -56,4 +56,4 @@ def unshifted_ties(moments: Moments, solution: Solution) -> Floats:
     if (exponents := moments.columns.exponents(moments.basis)) is None:
         return raw
     with np.errstate(over="ignore"):
-        return np.ldexp(raw, exponents[:-1, None] - exponents[aliased])
+        return np.asarray(np.ldexp(raw, exponents[:-1, None] - exponents[aliased]))

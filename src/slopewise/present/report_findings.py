@@ -16,8 +16,8 @@ from slopewise.present.diagnosis_text import Check, headline
 from slopewise.present.document import number
 from slopewise.present.equations import compact
 from slopewise.present.fit_plots import is_date, round_step
-from slopewise.present.summary import share
-from slopewise.present.verdict_sentences import explained_part, headlines
+from slopewise.present.summary import explained_part, share
+from slopewise.present.verdict_sentences import headlines
 from slopewise.relevance.findings import Findings
 from slopewise.relevance.verdicts import Verdict
 from slopewise.syntax.tree import Name

@@ -65,10 +65,15 @@ def describe_test(test: FTest) -> str:
     return f"F({test.df:,}, {test.df_resid:,}) = {_statistic(test.f)}, p {relation}"
 
 
+def explained_part(fit: Fit) -> str:
+    """What R² is a share of."""
+    return fit.design.response_label + " less the offset" * bool(fit.design.formula.offsets)
+
+
 def quality(fit: Fit) -> list[str]:
     lines = []
     if fit.total_norm and fit.overall.df:
-        response = fit.design.response_label + ("" if fit.design.intercept else ", measured about zero")
+        response = explained_part(fit) + ("" if fit.design.intercept else ", measured about zero")
         adjusted = f" (adjusted {share(fit.adj_r2)})" if fit.df_resid else ""
         percent = min(99.9, 100 * fit.r2) if fit.solution.residual_norm else 100
         lines.append(f"R² {share(fit.r2)}{adjusted}: explains {percent:.1f}% of the variation in {response}.")

@@ -4,6 +4,7 @@ import numpy as np
 
 from slopewise.errors import counted, listed
 from slopewise.inference.fit import Fit
+from slopewise.present.summary import explained_part
 from slopewise.relevance.evidence import ALPHA
 from slopewise.relevance.findings import Findings, Group
 from slopewise.relevance.verdicts import Verdict
@@ -57,11 +58,6 @@ def _too_few_rows(findings: Findings) -> list[str]:
         "Use fewer terms or more rows, or fit a lasso (fit_penalized). Taken one at a time, the most "
         f"correlated {strongest.are} {strongest}.",
     ]
-
-
-def explained_part(fit: Fit) -> str:
-    """What R² is a share of."""
-    return fit.design.response_label + " less the offset" * bool(fit.design.formula.offsets)
 
 
 def _overall(findings: Findings) -> str:

@@ -154,7 +154,7 @@ def _sharpened(notation: Notation, text: pl.Series) -> Notation:
 def as_labels(values: Values, notation: Notation, are_ids: bool = False) -> Labels:
     if isinstance(values, Labels):
         return relabelled(values.codes, spelt_levels(values.levels, notation, are_ids))
-    codes, levels = factorise_array(values)
+    codes, levels = factorise_array(_from_array(values) if values.dtype.kind == "m" else values)
     marks = notation.conventions.hints.missing
     return (
         relabelled(codes, [None if level in marks else level for level in levels])
@@ -189,10 +189,15 @@ def spelt_levels(cells: tuple[str, ...], notation: Notation, are_ids: bool = Fal
             elif are_ids and number % 1 and _ENDS_IN_ZERO.fullmatch(levels[place]):
                 spelt[place] = levels[place].replace(",", ".")
             else:
-                spelt[place] = label_of(
-                    np.datetime64(round(number * 86400e3), "ms") if kind is Kind.DATE else number
-                )
+                spelt[place] = label_of(_date(number) if kind is Kind.DATE else number)
     return spelt
+
+
+def _date(days: float) -> np.datetime64:
+    """A count of days holds microseconds only within about ninety years of 1970."""
+    if abs(days) < 2**15:
+        return np.datetime64(round(days * 86400e6), "us")
+    return np.datetime64(round(days * 86400e3), "ms")
 
 
 def _without_zeros(level: str) -> str:

@@ -52,7 +52,8 @@ def series_of(values: Cells) -> pl.Series:
         return pl.Series([*values.levels, None], dtype=pl.String).gather(values.codes)
     if isinstance(values, np.ndarray) and values.dtype != object:
         plain = np.asarray(values)
-        if plain.dtype.kind in "mM" and np.datetime_data(plain.dtype)[0] not in ("ms", "us", "ns"):
+        is_time = plain.dtype.kind in "mM" and plain.dtype != "M8[D]"
+        if is_time and np.datetime_data(plain.dtype)[0] not in ("ms", "us", "ns"):
             plain = plain.astype(f"{plain.dtype.kind}8[us]")
         series = pl.Series(plain)
         return series.set(pl.Series(np.ma.getmaskarray(values)), None) if hasattr(values, "mask") else series

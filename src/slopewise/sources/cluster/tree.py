@@ -53,7 +53,7 @@ def merged(merge: Callable[[T, T], T], first: Outcome[Any], second: Outcome[Any]
 
 def packed(job: object) -> bytes:
     """A job as bytes, which the scheduler passes on without looking inside."""
-    import cloudpickle  # type: ignore[import-untyped]
+    import cloudpickle
 
     return bytes(cloudpickle.dumps(job))
 
