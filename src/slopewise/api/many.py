@@ -180,7 +180,7 @@ def dates_of(days: Floats) -> Any:
     dates, rest = whole.astype(np.int64).astype("M8[D]"), np.where(known, days, 0.0) - whole
     if rest.any():
         dates = dates + np.rint(rest * 86_400e6).astype(np.int64).astype("m8[us]")
-    return np.where(known, dates, np.datetime64("NaT"))
+    return np.where(known, dates, np.array("NaT", dates.dtype))
 
 
 def is_for_new_row(design: Design, kind: str, weights: str | None) -> bool:

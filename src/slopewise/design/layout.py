@@ -26,8 +26,10 @@ class DesignColumn(NamedTuple):
 def ordered_levels(factor: Factor, seen: Collection[str]) -> tuple[str, ...]:
     """A categorical type's own order; else numbers by size, and text in code-point order."""
     declared = {level: rank for rank, level in enumerate(factor.column.levels)}
-    levels = sorted(seen, key=lambda level: (declared.get(level, len(declared)), level))
-    if factor.column.kind is Kind.NUMBER and not declared:
+    levels = sorted(seen)
+    if declared:
+        levels.sort(key=lambda level: declared.get(level, len(declared)))
+    elif factor.column.kind is Kind.NUMBER:
         levels.sort(key=_size)
     reference = factor.reference
     if reference is None:

@@ -73,8 +73,8 @@ def factorise_series(text: pl.Series) -> Labels:
         return factorise_objects(text.to_list())
     # A probe usually sees every level, which saves one pass over the column.
     levels = text.gather_every(len(text) // FEW_ROWS).drop_nulls().unique(maintain_order=True)
-    coded = text.cast(pl.Enum(levels), strict=False)
-    if coded.null_count() > text.null_count():
+    coded = None if 2 * len(levels) > FEW_ROWS else text.cast(pl.Enum(levels), strict=False)
+    if coded is None or coded.null_count() > text.null_count():
         levels = text.drop_nulls().unique(maintain_order=True)
         coded = text.cast(pl.Enum(levels))
     return Labels(coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), tuple(levels.to_list()))
@@ -123,9 +123,12 @@ class LookAlikes:
     def report(self) -> None:
         for column in sorted(self._levels.keys() - self._reported):
             self._reported.add(column)
+            levels = list(self._levels[column])
+            keys = [unicodedata.normalize("NFKC", level).casefold().removesuffix(".") for level in levels]
+            if len(set(keys)) == len(keys):
+                continue
             groups: dict[str, list[str]] = {}
-            for level in self._levels[column]:
-                key = unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+            for key, level in zip(keys, levels, strict=True):
                 groups.setdefault(key, []).append(level)
             alike = sorted(" / ".join(map(quoted, sorted(group))) for group in groups.values() if group[1:])
             if alike:

@@ -116,6 +116,8 @@ def _microseconds(days: NDArray[Any]) -> NDArray[np.int64]:
 def _months_before(times: NDArray[np.int64], months: int) -> NDArray[np.int64]:
     """The same day and time of an earlier month, or its last day if it is too short."""
     own = times.astype("M8[us]").astype("M8[M]")
-    earlier = own - min(months, 10**6)
-    own_start, start, stop = (each.astype("M8[us]").astype(np.int64) for each in (own, earlier, earlier + 1))
+    earlier = own - np.timedelta64(min(months, 10**6), "M")
+    own_start, start, stop = (
+        each.astype("M8[us]").astype(np.int64) for each in (own, earlier, earlier + np.timedelta64(1, "M"))
+    )
     return np.asarray(np.minimum(start + (times - own_start), stop - _DAY + times % _DAY))
