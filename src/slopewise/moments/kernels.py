@@ -34,7 +34,7 @@ from slopewise.moments.simd import (
 )
 
 DTYPES = {np.dtype(name): code for code, name in enumerate(["float64", "float32", "int64", "int32"])}
-SPARE_LINES = 5  # Zeros, the gate, and three to work in.
+SPARE_LINES = 6  # Zeros, the gate, and four to work in.
 _STEP = 8 * LANES
 _TILES_PER_RUN = 16  # So many tiles' sums are added in plain floats.
 
@@ -103,7 +103,7 @@ def project(
     matrix, reach, target, is_squared, constants = forms
     dense, slot_lines, slot_columns = terms
     gate = base + layer - (SPARE_LINES - 1) * pitch
-    sums = gate + pitch
+    squares, sums = gate + pitch, gate + 2 * pitch
     for first in range(0, rows, tile):
         count = min(tile, rows - first)
         width = (count + LANES - 1) // LANES * _STEP
@@ -122,32 +122,31 @@ def project(
                         at = sums + k * pitch + 8 * row
                         store(at, muladd(value, matrix[form + k, column], read_f8(at)))
             for k in range(min(3, len(target) - form)):
-                result, line = results[target[form + k], first : first + count], sums + k * pitch
-                constant = constants[form + k]
-                if not is_squared[form + k]:
-                    for row in range(count):
-                        result[row] = read_f8(line + 8 * row) + constant
-                elif form + k == 0 or target[form + k - 1] != target[form + k]:
-                    for row in range(count):
-                        result[row] = read_f8(line + 8 * row) ** 2
-                else:
-                    for row in range(count):
-                        result[row] += read_f8(line + 8 * row) ** 2
+                line = sums + k * pitch
+                if is_squared[form + k]:
+                    is_first = form + k == 0 or target[form + k - 1] != target[form + k]
+                    for at in range(0, width, _STEP):
+                        value, so_far = load(line + at), splat(0.0) if is_first else load(squares + at)
+                        store(squares + at, muladd(value, value, so_far))
+                    if form + k + 1 < len(target) and target[form + k + 1] == target[form + k]:
+                        continue
+                    line = squares
+                result, constant = results[target[form + k], first : first + count], constants[form + k]
+                for row in range(count):
+                    result[row] = read_f8(line + 8 * row) + constant
 
 
 @helper
 def _find_beyond(limits: Any, base: int, pitch: int, width: int, scratch: int, beyond: Any) -> None:
     """For each row, the last input that lies outside its limits, or -1."""
     for at in range(0, width, _STEP):
-        found = splat(0.0)
-        for index in range(len(limits)):
-            values, mark = load(base + (index + 1) * pitch + at), splat(index + 1.0)
-            below, above = (
-                if_less(values, splat(limits[index, 0]), mark),
-                if_less(splat(limits[index, 1]), values, mark),
-            )
-            found = greater(found, below + above)
-        store(scratch + at, found)
+        store(scratch + at, splat(0.0))
+    for index in range(len(limits)):
+        low, high, mark = splat(limits[index, 0]), splat(limits[index, 1]), splat(index + 1.0)
+        for at in range(0, width, _STEP):
+            values = load(base + (index + 1) * pitch + at)
+            outside = if_less(values, low, mark) + if_less(high, values, mark)
+            store(scratch + at, greater(load(scratch + at), outside))
     for row in range(len(beyond)):
         beyond[row] = np.int32(read_f8(scratch + 8 * row)) - 1
 
@@ -233,8 +232,11 @@ def _close_gate(gate: int, dropped: Any, has_exclusions: bool, first: int, count
     if has_exclusions or total(gaps) > 0:
         marks = dropped[first : first + count]
         for row in range(count):
-            marks[row] |= read_f8(gate + 8 * row) > 0
-            store(gate + 8 * row, np.nan if marks[row] else 0.0)
+            mark = marks[row] | (read_f8(gate + 8 * row) > 0)
+            marks[row] = mark
+            store(gate + 8 * row, np.float64(mark))
+        for at in range(0, width, _STEP):  # Gaps fall at random, so a branch would often be mispredicted.
+            store(gate + at, if_less(splat(0.0), load(gate + at), splat(np.nan)))
     for at in range(8 * count, width, 8):
         store(gate + at, np.nan)
 
