@@ -198,13 +198,25 @@ def _gather(
             store(line + width - _STEP, splat(0.0))
             _convert(source, stride, dtype, count, line)
         gaps = load(ranges + (3 * index + 2) * _STEP)
+        ahead = _ahead(columns, index, first + count, width)
         for at in range(0, width, _STEP):
+            prefetch(ahead + at // 2)
             values = load(origin + at)
             store(line + at, values)
             gap = is_nan(values)
             store(gate + at, load(gate + at) + gap)
             gaps = gaps + gap
         store(ranges + (3 * index + 2) * _STEP, gaps)
+
+
+@helper
+def _ahead(columns: Any, index: int, upcoming: int, width: int) -> Any:
+    """Where an input's part of the next tile starts. `_gather` asks memory for half, and `_expand` the rest.
+
+    Columns that interleave in memory each take a different stretch of the rows that they share.
+    """
+    stride = columns[index, 1]
+    return columns[index, 0] + upcoming * stride + index % max(1, stride // 8) * width
 
 
 @helper
@@ -245,7 +257,7 @@ def _close_gate(gate: int, dropped: Any, has_exclusions: bool, first: int, count
 def _expand(
     columns: Any, upcoming: int, geometry: Any, width: int, gate: int, recipe: Any, ranges: int, exact: bool
 ) -> None:
-    """Turns the raw inputs into the plan's lines, and meanwhile asks memory for the next tile."""
+    """Turns the raw inputs into the plan's lines."""
     _, _, base, pitch, layer = geometry
     shifts, scales, copies, products = recipe
     for at in range(0, width, _STEP):
@@ -257,13 +269,12 @@ def _expand(
             store(line + at, nan_to_zero(muladd(load(source + at), scale, load(gate + at))))
         line += pitch
     for index in range(len(columns)):
-        own, limits, stride = base + (index + 1) * pitch, ranges + 3 * index * _STEP, columns[index, 1]
+        own, limits = base + (index + 1) * pitch, ranges + 3 * index * _STEP
         low, high = load(limits), load(limits + _STEP)
         shift, scale = splat(-shifts[index]), splat(scales[index])
-        # Columns that interleave in memory each fetch a different stretch of the rows that they share.
-        ahead = columns[index, 0] + upcoming * stride + index % max(1, stride // 8) * width
+        ahead = _ahead(columns, index, upcoming, width) + width // 2
         for at in range(0, width, _STEP):
-            prefetch(ahead + at)
+            prefetch(ahead + at // 2)
             values = load(own + at) + load(gate + at)
             low, high = lesser(low, values), greater(high, values)
             if exact:
