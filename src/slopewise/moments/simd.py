@@ -79,9 +79,9 @@ def _splat(builder: Any, value: Any) -> Any:
     return _shuffle(builder, builder.insert_element(VECTOR(ir.Undefined), value, _INDEX(0)), [0] * LANES)
 
 
-def _fold(builder: Any, value: Any, combine: Callable[[Any, Any, Any], Any]) -> Any:
+def _total(builder: Any, value: Any) -> Any:
     for distance in (4, 2, 1)[LANES == 4 :]:
-        value = combine(builder, value, _shuffle(builder, value, [lane ^ distance for lane in range(LANES)]))
+        value = builder.fadd(value, _shuffle(builder, value, [lane ^ distance for lane in range(LANES)]))
     return builder.extract_element(value, _INDEX(0))
 
 
@@ -118,9 +118,7 @@ read_i4 = _reader(types.int32, _INDEX)
 store = instruction(None, _store)
 prefetch = instruction(None, _prefetch)
 splat = instruction(vector, _splat)
-total = instruction(types.float64, lambda builder, value: _fold(builder, value, ir.IRBuilder.fadd))
-least = instruction(types.float64, lambda builder, value: _fold(builder, value, _lesser))
-greatest = instruction(types.float64, lambda builder, value: _fold(builder, value, _greater))
+total = instruction(types.float64, _total)
 lesser = instruction(None, _lesser)  # Keeps the first where the second is NaN, as does `greater`.
 greater = instruction(None, _greater)
 root = instruction(None, lambda builder, a: call_llvm(builder, "llvm.sqrt", a))

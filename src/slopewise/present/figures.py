@@ -14,10 +14,10 @@ from slopewise.present.fonts import cover_scripts
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-BLUE, RED, GREEN, PURPLE, ORANGE, SKY, BLACK = PALETTE
+BLUE, RED, _, PURPLE, ORANGE, SKY, _ = PALETTE
 GREY = "#8a8f98"  # Reference lines and context.
 INK = "#2b2f36"
-SEQUENTIAL, DIVERGING = "cividis", "RdBu_r"  # Colour maps for sizes and for signed values.
+DIVERGING = "RdBu_r"  # The colour map for signed values.
 DPI = 110
 
 
