@@ -21,6 +21,15 @@ Each job runs through slopewise and then through each peer, in one process, on t
 least of repeated calls, so it leaves out imports and compilation, except for whole commands, which start a
 new process each time. The ratio is the peer's time over ours: above 1, slopewise is faster. Where the two
 compute the same numbers, they are compared. Each table starts with its worst ratio.
+
+Where slopewise is behind, or not far ahead, these are the causes:
+
+- A fit has a fixed cost in Python, for its checks and its error estimate, which shows on jobs under a millisecond.
+  The same holds for each step of a descent on a cheap function.
+- A whole command spends about a third of a second on imports, and then runs at the pace of the same Polars
+  parser as its peer. The peer's time varies widely with how readily the system gives it memory.
+- A Polars column with nulls is copied to put NaN in their place.
+- Sparse columns are solved exactly, with standard errors, where scikit-learn stops an iteration early.
 """
 
 
