@@ -24,8 +24,8 @@ compute the same numbers, they are compared. Each table starts with its worst ra
 
 Where slopewise is behind, or not far ahead, these are the causes:
 
-- A fit has a fixed cost in Python, for its checks and its error estimate, which shows on jobs under a millisecond.
-  The same holds for each step of a descent on a cheap function.
+- A fit has a fixed cost in Python, for its checks and its error estimate, which shows on jobs under a
+  millisecond. The same holds for each step of a descent on a cheap function.
 - A whole command spends about a third of a second on imports, and then runs at the pace of the same Polars
   parser as its peer. The peer's time varies widely with how readily the system gives it memory.
 - A Polars column with nulls is copied to put NaN in their place.
