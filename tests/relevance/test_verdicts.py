@@ -20,7 +20,7 @@ def assert_follows_the_rule(seed):
     verdicts, p, sets = Oracle(data, terms, extras.get("weights"), extras.get("cluster")).judge()
     result = sw.explain("y ~ .", data | extras, **{name: name for name in extras})
     assert column(result, "verdict") == verdicts
-    assert column(result, "p") == pytest.approx(p, rel=1e-6, abs=1e-200)
+    assert column(result, "p_adjusted") == pytest.approx(p, rel=1e-6, abs=1e-200)
     assert sets_of(result) == sets
 
 
@@ -42,7 +42,7 @@ def test_order_names_units_and_origins_change_nothing(seed):
     }
     before, after = sw.explain("y ~ .", data), sw.explain("y ~ .", moved | {"y": 1e-9 * (data["y"] + 1e4)})
     assert column(after, "verdict") == {names[term]: each for term, each in column(before, "verdict").items()}
-    for name in ("r", "partial_r", "std_coef", "unique_r2", "vif", "share", "p"):
+    for name in ("r", "partial_r", "std_coef", "unique_r2", "vif", "share", "p_adjusted"):
         renamed = {names[term]: value for term, value in column(before, name).items()}
         assert column(after, name) == pytest.approx(renamed, rel=1e-6, abs=1e-8, nan_ok=True)
     assert sets_of(after) == {frozenset(map(names.get, each)) for each in sets_of(before)}

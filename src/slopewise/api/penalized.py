@@ -133,7 +133,7 @@ class PenalizedModel(Displayed):
 
     def _coefficients(self) -> dict[str, Any]:
         coef = self.coef
-        return {"term": list(self.names), "estimate": coef, "standardized": coef * self._fit.scales + 0.0}
+        return {"term": list(self.names), "estimate": coef, "std_coef": coef * self._fit.scales + 0.0}
 
     def _statistics(self) -> dict[str, Any]:
         row = {name: values[self._fit.chosen].item() for name, values in self._path().items()}

@@ -75,7 +75,7 @@ def _tables(findings: Findings) -> Document:
             row["term"],
             correlation(row["partial_r"]),
             interval(row["lower"], row["upper"]),
-            p_value(row["p"]),
+            p_value(row["p_adjusted"]),
             _vif(row["vif"]),
         ]
         for row in rows

@@ -29,7 +29,7 @@ def penalized_summary(fit: PenalizedFit, notes: Sequence[str]) -> Document:
         lines.append(f"Zero for {len(zeros):,} of {counted(len(names) - first, 'column')}: {listed(zeros)}.")
     return [
         Heading(f"{fit.method.capitalize()}: {' '.join(moments.design.formula.text.split())}"),
-        Grid(["term", "estimate", "standardised"], rows, "<>>"),
+        Grid(["term", "estimate", "std coef"], rows, "<>>"),
         Bullets([*lines, *_quality(fit), rows_used(moments), *reference_levels(moments.layout), *notes]),
     ]
 

@@ -156,7 +156,7 @@ def _measures(judgement: Judgement, lower: Floats, upper: Floats) -> dict[str, A
         "upper": np.where(partial_signs < 0, -lower, upper),
         "std_coef": coefficients,
         "unique_r2": last.gain,
-        "p": judgement.p,
+        "p_adjusted": judgement.p,
         "vif": vifs,
         "df": last.rank,
     }
