@@ -9,15 +9,15 @@ from slopewise.design.terms import Design
 from slopewise.moments import dd
 from slopewise.moments.accumulate import summarise
 from slopewise.moments.basis import Basis
+from slopewise.moments.kernels import two_sum
 from slopewise.moments.moments import Moments
-from slopewise.moments.simd import fma, helper, kernel
+from slopewise.moments.simd import fma, kernel
 from slopewise.moments.solution import Solution, solve_exactly, solve_quickly
 from slopewise.moments.sums import Sums, merge
 from slopewise.sources.parallel import cpu_count, ordered_map
 from slopewise.sources.sparse import SparseSource, finite_rows
 
 _MOST_THREADS = 4  # Each reads every row, so more would gain little.
-_two_sum = helper(dd.two_sum)
 
 
 def sparse_least_squares(design: Design, source: SparseSource) -> tuple[Moments, Solution] | None:
@@ -99,10 +99,10 @@ def _sweep(
                     ranges[column, 2] += 1
             waiting += shift[column] != 0
             lines[count] = column + 1
-            hi[count], lo[count] = _two_sum(value, -shift[column])
+            hi[count], lo[count] = two_sum(value, -shift[column])
             count += 1
         lines[count] = width + 1
-        hi[count], lo[count] = _two_sum(y[row], -shift[width])
+        hi[count], lo[count] = two_sum(y[row], -shift[width])
         for i in range(count + 1):
             if not owned[lines[i]]:
                 continue
@@ -110,6 +110,6 @@ def _sweep(
             a_lo = fma(hi[i], weights[row], -a) + lo[i] * weights[row]
             for j in range(np.uint64(i), np.uint64(count + 1)):  # Unsigned, to skip the test for -1.
                 product = a * hi[j]
-                total, lost = _two_sum(gram[lines[i], lines[j], 0], product)
+                total, lost = two_sum(gram[lines[i], lines[j], 0], product)
                 lost += gram[lines[i], lines[j], 1] + (fma(a, hi[j], -product) + (a * lo[j] + a_lo * hi[j]))
-                gram[lines[i], lines[j], 0], gram[lines[i], lines[j], 1] = _two_sum(total, lost)
+                gram[lines[i], lines[j], 0], gram[lines[i], lines[j], 1] = two_sum(total, lost)

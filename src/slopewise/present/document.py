@@ -82,6 +82,12 @@ def p_value(p: float) -> str:
     return "<0.0001" if p < 0.0001 else f"{p:.4f}"
 
 
+def p_clause(p: float) -> str:
+    """Such as 'p = 0.0312' or 'p < 0.0001'."""
+    text = p_value(p)
+    return f"p < {text[1:]}" if text[0] == "<" else f"p = {text}"
+
+
 def as_text(document: Document) -> str:
     """Plain text within 80 columns, with no control characters."""
     return "\n\n".join(filter(None, ("\n".join(_lines(part)) for part in document)))

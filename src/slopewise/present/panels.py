@@ -20,7 +20,6 @@ from slopewise.inference.survey import Survey
 from slopewise.present.effect_plots import draw_effect
 from slopewise.present.figures import label, new_figure
 from slopewise.present.fit_plots import ResidualPlots, coefficients, shown_coefficients
-from slopewise.present.fonts import cover_scripts
 
 MOST_EFFECTS = 12
 
@@ -101,5 +100,4 @@ def arranged(fit: Fit, panels: Sequence[Panel]) -> Figure:
         panel.draw(axes)
     for axes in grid[count:]:
         axes.remove()
-    cover_scripts(figure)
     return figure

@@ -20,9 +20,8 @@ from slopewise.inference.fit import Fit
 from slopewise.inference.survey import Survey
 from slopewise.present import panels, summary
 from slopewise.present.diagnosis_text import Check
-from slopewise.present.document import Bullets, Document, Paragraph, as_html, number, p_value
+from slopewise.present.document import Bullets, Document, Paragraph, as_html, number, p_clause
 from slopewise.present.figures import new_figure
-from slopewise.present.fonts import cover_scripts
 from slopewise.present.report_findings import Opening
 
 _DPI = 160
@@ -106,10 +105,8 @@ def _coefficients(fit: Fit, notes: Sequence[str], level: float) -> Document:
 def _evidence(check: Check) -> str:
     if math.isnan(check.statistic):
         return ""
-    p = p_value(check.p)
-    return f"{check.test} {number(check.statistic)}" + (
-        "" if p == "-" else f", p {'< ' + p[1:] if p[0] == '<' else '= ' + p}"
-    )
+    tested = "" if math.isnan(check.p) else f", {p_clause(check.p)}"
+    return f"{check.test} {number(check.statistic)}{tested}"
 
 
 def _plot(panel: panels.Panel) -> _Plot:
@@ -117,7 +114,6 @@ def _plot(panel: panels.Panel) -> _Plot:
     figure, (axes,) = new_figure(panel=(_PANEL[0], _PANEL[1] * panel.height))
     figure.set_dpi(_DPI)
     panel.draw(axes)
-    cover_scripts(figure)
     canvas: Any = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")

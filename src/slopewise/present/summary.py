@@ -13,7 +13,7 @@ from slopewise.inference.redundancy import Relation, exact_relations, near_relat
 from slopewise.moments.moments import Moments, why_dropped
 from slopewise.moments.solution import PROMISED_DIGITS
 from slopewise.moments.sums import Sums
-from slopewise.present.document import Bullets, Document, Grid, Heading, number, p_value
+from slopewise.present.document import Bullets, Document, Grid, Heading, number, p_clause, p_value
 from slopewise.present.equations import linear_sum
 from slopewise.sources.base import Floats
 from slopewise.syntax.spelling import spell
@@ -60,9 +60,7 @@ def share(value: float) -> str:
 
 
 def describe_test(test: FTest) -> str:
-    p = p_value(test.p)
-    relation = f"< {p[1:]}" if p[0] == "<" else f"= {p}"
-    return f"F({test.df:,}, {test.df_resid:,}) = {_statistic(test.f)}, p {relation}"
+    return f"F({test.df:,}, {test.df_resid:,}) = {_statistic(test.f)}, {p_clause(test.p)}"
 
 
 def explained_part(fit: Fit) -> str:
