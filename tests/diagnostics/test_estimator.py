@@ -1,6 +1,8 @@
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -11,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import check_estimator
 
+import slopewise as sw
 from slopewise.sklearn import LinearRegression
 
 
@@ -117,3 +120,54 @@ def test_plain_arrays_still_reset_the_names_and_check_the_parameters(table):
     for name, value in {"tol": -1.0, "n_jobs": "all", "positive": "yes"}.items():
         with pytest.raises(ValueError, match=name):
             LinearRegression(**{name: value}).fit(X.to_numpy(), y)
+
+
+FRAMES = {
+    "array": lambda columns: np.column_stack(list(columns.values())),
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+}
+
+
+@pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
+@pytest.mark.parametrize("kinds", ["ddd", "fff", "lhB", "d?l"])
+def test_every_kind_of_column_fits_predicts_and_scores(frame, kinds):
+    values, y, weights = problem(30_000, 3)
+    columns = {
+        f"c{j}": (values[:, j] > 2 if kind == "?" else 9 * np.abs(values[:, j])).astype(kind)
+        for j, kind in enumerate(kinds)
+    }
+    X, doubles = frame(columns), np.column_stack(list(columns.values())).astype(float)
+    ours, theirs = LinearRegression().fit(X, y), linear_model.LinearRegression().fit(doubles, y)
+    assert_same(ours, theirs)
+    assert list(getattr(ours, "feature_names_in_", [])) == list(getattr(X, "columns", []))
+    assert_allclose(ours.predict(X), theirs.predict(doubles), atol=1e-10, strict=True)
+    assert ours.score(X, pd.Series(y)) == pytest.approx(theirs.score(doubles, y), abs=1e-12)
+    assert ours.score(X, y, weights) == pytest.approx(theirs.score(doubles, y, weights), abs=1e-12)
+    assert ours.score(X, np.ones(len(y))) == 0
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_are_still_checked(frame):
+    a, b, y = [1.0, 2, 4, 7], [1.0, 0, 3, 2], np.array([1.0, 3, 2, 5])
+    fitted = LinearRegression().fit(frame({"a": a, "b": b}), y)
+    with pytest.raises(ValueError, match="same order"):
+        fitted.predict(frame({"b": b, "a": a}))
+    with pytest.warns(UserWarning, match="feature names"):
+        fitted.predict(np.column_stack([a, b]))
+    gappy = frame({"a": a, "b": [1.0, None, 3.0, 2.0]})
+    for call in (lambda: fitted.predict(gappy), lambda: LinearRegression().fit(gappy, np.c_[y, a])):
+        with pytest.raises(ValueError, match="NaN"):
+            call()
+    with pytest.raises(ValueError, match="NaN"):
+        fitted.score(frame({"a": a, "b": b}), y * np.nan)
+
+
+def test_named_outputs_keep_their_names_through_batches_and_saving(table, tmp_path):
+    X, Y = table[["x", "z"]], table[["y", "w"]]
+    estimator = LinearRegression().fit(X[:100], Y[:100]).partial_fit(X[100:], Y[100:], np.ones(len(X) - 100))
+    estimator.model_[1].save(tmp_path / "model.json")
+    model, results = sw.load(tmp_path / "model.json"), sm.OLS(table.w, sm.add_constant(X)).fit()
+    assert model.formula == "w ~ ."
+    assert_allclose(model.se, results.bse)
+    assert_allclose(model.predict(table), results.fittedvalues)

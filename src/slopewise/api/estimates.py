@@ -1,18 +1,10 @@
 """Coefficients as machine learning expects them: finite even where columns are aliased."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from slopewise.api.model import Model
-from slopewise.design.terms import build_design
 from slopewise.inference.fit import Fit
-from slopewise.moments.basis import Basis
-from slopewise.moments.moments import Moments
-from slopewise.moments.plan import plan_for
 from slopewise.moments.submodels import square_root
-from slopewise.moments.sums import Sums
-from slopewise.sources.base import Column, Floats, Kind
+from slopewise.sources.base import Floats
 
 
 def shortest(fit: Fit, coef: Floats) -> Floats:
@@ -47,22 +39,3 @@ def singular_values(fit: Fit) -> Floats:
     values = np.linalg.svd(square_root(fit.moments, fit.solution)[first:, first:-1], compute_uv=False)
     count = min(fit.nobs, fit.moments.columns.count - first)
     return np.append(values, np.zeros(count))[:count]
-
-
-def with_unit_weights(model: Model, name: str) -> Model:
-    """An unweighted model of plain columns, as if weighted by a column of ones, to take weighted rows."""
-    old = model._fit.moments
-    formula, basis = old.design.formula, old.basis
-    design = build_design(
-        formula.text, formula.dot, (*old.design.columns, Column(name, Kind.NUMBER)), name, ()
-    )
-    exponent = None if basis.exponent is None else np.append(basis.exponent, np.intc(0))
-
-    def widened(sums: Sums) -> Sums:
-        low, high, missing = np.append(sums.low, 1.0), np.append(sums.high, 1.0), np.append(sums.missing, 0)
-        return replace(sums, low=low, high=high, missing=missing)
-
-    sums = widened(old.sums)
-    rough = sums if old.rough is old.sums else old.rough and widened(old.rough)
-    moments = Moments.of(Basis(plan_for(design), np.append(basis.shift, 0.0), exponent), sums, rough)
-    return replace(model, _fit=Fit(moments, model._fit.solution))

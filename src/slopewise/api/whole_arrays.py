@@ -1,0 +1,54 @@
+"""The estimator's arithmetic on whole arrays, for input that needs none of scikit-learn's conversions."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slopewise.api.prediction import headers_of
+from slopewise.sources.base import Floats
+from slopewise.sources.vectors import is_a
+
+_CACHED_CELLS = 2**16
+
+
+def whole_array(data: Any) -> NDArray[Any] | None:
+    """The numbers in an array, a series or a frame with names. None if it is empty, or anything else."""
+    if type(data) is not np.ndarray:
+        data = _from_table(data)
+    is_plain = data is not None and data.size and data.ndim in (1, 2)
+    return data if is_plain and data.dtype.char in "dfbhilBHIL" and data.dtype.isnative else None
+
+
+def _from_table(data: Any) -> Any:
+    if is_a(data, "pandas", "Series"):
+        return data.to_numpy() if isinstance(data.dtype, np.dtype) else None
+    if is_a(data, "pandas", "DataFrame") and headers_of(data):
+        kinds = set(data.dtypes.tolist())
+        if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds):
+            return data.to_numpy(np.float32 if np.result_type(*kinds) == np.float32 else np.float64)
+    if is_a(data, "polars", "DataFrame", "Series"):
+        kinds = set(data.dtypes if hasattr(data, "dtypes") else [data.dtype])
+        if all(kind.is_float() or kind.is_integer() for kind in kinds):
+            return data.to_numpy()
+    return None
+
+
+def times(X: Any, coef: Floats) -> Any:
+    """X @ coef in doubles. Other types are converted a few rows at a time, and never leave the cache."""
+    if type(X) is not np.ndarray or X.dtype == np.float64 or X.size <= _CACHED_CELLS:
+        return X @ coef
+    result, step = np.empty((len(X), *coef.shape[1:])), max(8, _CACHED_CELLS // X.shape[1])
+    for start in range(0, len(X), step):
+        np.matmul(X[start : start + step].astype(np.float64), coef, out=result[start : start + step])
+    return result
+
+
+def unexplained_share(y: NDArray[Any], predictions: Floats) -> float:
+    """1 − R². Not finite if y is constant or has a gap."""
+    with np.errstate(all="ignore"):
+        centred = np.subtract(y, y.mean(dtype=np.float64), dtype=np.float64)
+        total = float(centred @ centred)
+        residuals = np.subtract(y, predictions, out=centred)
+        return float(residuals @ residuals) / total if total else math.nan
