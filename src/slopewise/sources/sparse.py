@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,6 +43,13 @@ def finite_rows(matrix: Any) -> NDArray[np.bool_]:
     finite = np.ones(matrix.shape[0], dtype=bool)
     finite[np.searchsorted(matrix.indptr, np.flatnonzero(~np.isfinite(matrix.data)), "right") - 1] = False
     return finite
+
+
+def stretches(rows: int, wanted: float) -> list[slice]:
+    """The rows in 1, 2, 4 or 8 equal parts, and no more than are wanted, for threads to share."""
+    count = 2 ** int(math.log2(min(max(1, wanted), 8)))
+    edges = [rows * part // count for part in range(count + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
 
 
 def less_row(matrix: Any, row: NDArray[np.float64]) -> Any:
