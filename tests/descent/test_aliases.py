@@ -26,7 +26,7 @@ def sparse_moments(x, y, weights=None):
 
 def test_dummy_traps_copies_and_constants_are_found_and_set_aside():
     x, y = dummies()
-    x = np.column_stack([x, np.sin(y), np.full(len(y), 0.7), -2 * np.sin(y)])
+    x = np.column_stack([x, np.sin(y), np.full(len(y), 0.7), 2 * np.sin(y)])
     assert np.flatnonzero(~whole_aliases(sparse_moments(x, y)).kept).tolist() == [3, 10, 19, 21, 22]
     model, design = sw.fit_xy(x, y), np.column_stack([np.ones(len(y)), x])
     kept = np.isfinite(model.coef)
