@@ -1,5 +1,6 @@
 """Teaches Numba the numbers and sheets of `lanes`: vector registers, pairs of them, and arrays of either."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,8 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
-from slopewise.moments.kernels import dd_add as add_exactly
-from slopewise.moments.kernels import dd_multiply as multiply_exactly
+from slopewise.moments.kernels import dd_add, dd_multiply
 from slopewise.moments.many import lanes
 from slopewise.moments.simd import (
     LANES,
@@ -19,6 +19,7 @@ from slopewise.moments.simd import (
     call_llvm,
     fma,
     greater,
+    helper,
     instruction,
     load,
     root,
@@ -44,6 +45,19 @@ register_model(Twin)(lambda manager, kind: models.PrimitiveModel(manager, kind, 
 register_model(Sheet)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, ir.ArrayType(ir.IntType(64), 4))
 )
+
+
+def aligned(*shape: int) -> Any:
+    """Zeros that start on a cache line, and have a vector to spare at the end."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 8 + LANES)
+    first = -memory.ctypes.data % 64 // 8
+    return memory[first : first + size].reshape(shape)
+
+
+@helper
+def address(array: Any) -> Any:
+    return np.int64(array.ctypes.data)
 
 
 def _recast(result: Any) -> Any:
@@ -80,12 +94,12 @@ def _arithmetic(operation: Callable[..., Any], name: str, exactly: Callable[...,
 
 def _sum(a: Any, b: Any) -> Any:
     (hi, lo), (term, term_lo) = halves(a), halves(b)
-    return as_twin(add_exactly(hi, lo, term, term_lo))
+    return as_twin(dd_add(hi, lo, term, term_lo))
 
 
 def _product(a: Any, b: Any) -> Any:
     (hi, lo), (other, other_lo) = halves(a), halves(b)
-    product, error = multiply_exactly(hi, lo, other, other_lo)
+    product, error = dd_multiply(hi, lo, other, other_lo)
     rounded = product + error
     return as_twin((rounded, error - (rounded - product)))
 
@@ -110,12 +124,12 @@ def sheet_of(array: Any, lane: int) -> Any:
 
 
 def _plain_sheet_of(array: Any, lane: int) -> Any:
-    return _as_plain((np.int64(array.ctypes.data) + 8 * lane, array.strides[0], array.strides[1], 0))
+    return _as_plain((address(array) + 8 * lane, array.strides[0], array.strides[1], 0))
 
 
 def _twin_sheet_of(array: Any, lane: int) -> Any:
-    address, down, across, _ = _fields(sheet_of(array[0], lane))
-    return _as_twins((address, down, across, np.int64(array[1].ctypes.data) - np.int64(array[0].ctypes.data)))
+    first, down, across, _ = _fields(sheet_of(array[0], lane))
+    return _as_twins((first, down, across, address(array[1]) - address(array[0])))
 
 
 def place(sheet: Any, index: Any) -> Any:
@@ -138,7 +152,7 @@ def _set_twin(sheet: Any, index: Any, value: Any) -> None:
     store(at + _fields(sheet)[3], lo)
 
 
-def _masked(builder: Any, name: str, address: Any, count: Any, *value: Any) -> Any:
+def _masked(builder: Any, name: str, at: Any, count: Any, *value: Any) -> Any:
     """A load, or with a value a store, that touches only the first so many lanes."""
     counts = ir.VectorType(count.type, LANES)
     everywhere = builder.shuffle_vector(
@@ -147,12 +161,12 @@ def _masked(builder: Any, name: str, address: Any, count: Any, *value: Any) -> A
         ir.VectorType(ir.IntType(32), LANES)(None),
     )
     mask = builder.icmp_signed("<", counts(list(range(LANES))), everywhere)
-    arguments = [*value, builder.inttoptr(address, VECTOR.as_pointer()), ir.IntType(32)(8), mask]
+    arguments = [*value, builder.inttoptr(at, VECTOR.as_pointer()), ir.IntType(32)(8), mask]
     arguments += [] if value else [VECTOR(None)]
     kind = ir.FunctionType(ir.VoidType() if value else VECTOR, [each.type for each in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.v{LANES}f64.p0")
     result = builder.call(function, arguments)
-    return address if value else result
+    return at if value else result
 
 
 load_some = instruction(vector, lambda builder, at, count: _masked(builder, "load", at, count))

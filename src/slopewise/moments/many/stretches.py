@@ -109,9 +109,9 @@ def add_stretches(
 ) -> None:
     """Fills `sums`, (models, 2, entries), or adds to it. `shifts` is (inputs, models)."""
     if compiled:
-        from slopewise.moments.many import kernels
+        from slopewise.moments.many import compiled_sums
 
-        kernels.add_stretches(features.recipe, rows, shifts, stretches, sums, adding)
+        compiled_sums.add_stretches(features.recipe, rows, shifts, stretches, sums, adding)
         return
     firsts, stops, restarts, backward = stretches
     if backward:

@@ -20,7 +20,7 @@ from slopewise.moments.plan import Indices
 from slopewise.sources.base import Floats
 from slopewise.sources.parallel import ordered_map
 
-_BATCH_ENTRIES = 100_000
+_BATCH_ENTRIES = 200_000
 _CORE_SHARES = 2  # Each share reads a window's rows again, so more would not pay.
 
 
@@ -63,9 +63,12 @@ class Windows:
         return self._outwards(starts, stops, inner, core.shifts.repeat(len(starts), axis=1), core.sums)
 
     def _around_pivots(self, starts: Indices, stops: Indices) -> Stack:
-        # The pivot is the row whose number, counted from 1, is a multiple of the highest power of two.
-        bit = np.maximum(np.frexp(starts ^ stops)[1] - 1, 0)
-        pivots = np.maximum((stops >> bit << bit) - 1, starts)
+        # Each window holds a multiple of `step`. Its pivot is the one that two divides most often.
+        lengths = (stops - starts)[np.searchsorted(starts, 1) :]
+        step = max(1, int(lengths.min(initial=stops[-1])))
+        below, above = (starts - 1) // step, (stops - 1) // step
+        bit = np.maximum(np.frexp(below ^ above)[1] - 1, 0)
+        pivots = np.where(starts, np.maximum((above >> bit << bit) * step, starts), 0)
         shifts = self.inputs.at(np.minimum(pivots, max(0, self.stops[-1] - 1)))
         return self._outwards(starts, stops, (pivots, pivots), shifts, None)
 
