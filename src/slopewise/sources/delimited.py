@@ -23,12 +23,13 @@ from slopewise.sources.layout import SEARCHED_LINES, find_layout
 from slopewise.sources.names import Header
 from slopewise.sources.notation import Cells, Notation, infer_table, settle
 from slopewise.sources.parsing import NO_ROWS, Needs, Parser, Rows, without
-from slopewise.sources.parts import Part, Piece
+from slopewise.sources.parts import Part, Piece, every
 from slopewise.sources.records import LONGEST_LINE, Chunk, Records, chunks, regularised, separator, too_long
-from slopewise.sources.streams import File, count_lines, decoded, encoding_of, first_bytes
+from slopewise.sources.streams import File, count_lines, decoded, encoding_of
 from slopewise.sources.totals import Totals
 
 _TEXT = Needs()
+_PROBED_NUMBERS = 12
 
 
 class _Plan(NamedTuple):
@@ -38,12 +39,13 @@ class _Plan(NamedTuple):
     dropped: Rows  # Records before that.
     rows: int
     skipped: Counter[str]
+    is_checked: bool  # For totals.
 
 
 class DelimitedPart(Part):
     def __init__(self, file: File, names: Sequence[str], hints: Hints) -> None:
         self._file, self._hints, self.label = file, hints, file.label
-        self._encoding = hints.encoding or encoding_of(first_bytes(file))
+        self._encoding = hints.encoding or encoding_of(file)
         self.layout = layout = find_layout(self._first_lines(), names, hints, file.label)
         self.header, self.size = Header(layout.names), getsize(file.path)
         self.dtypes = [pl.String()] * len(layout.names)
@@ -54,14 +56,14 @@ class DelimitedPart(Part):
         self._totals: Totals | None = None
 
         first = next(self._chunks())
-        cells = [_probe(column) for column in self._read(first)[:, : len(layout.names)]]
+        frame = self._read(first)
+        cells = _probes(frame)[: len(layout.names)]
         self._notations = infer_table(cells, hints, self._separator, layout.sentinel)
         self._marks = [self._commonest_mark(*pair) for pair in zip(cells, self._notations, strict=True)]
         if hints.totals != "keep":  # They can be checked only now that the numbers can be read.
             self._totals = Totals(layout.shapes, self._notations, self.label, hints.totals == "drop")
-            self._plans.clear()
-            if not first.last:
-                self._read(first)
+            if not first.last:  # What it shows holds for the other chunks, which come in any order.
+                self._checked(first, frame, self._plans[first.line])
 
     def _first_lines(self) -> list[str]:
         data, wanted = b"", SEARCHED_LINES + (self._hints.header or 0)
@@ -122,24 +124,31 @@ class DelimitedPart(Part):
     def _read(self, chunk: Chunk, needs: Needs = _TEXT) -> pl.DataFrame:
         """The chunk's observations."""
         data = regularised(chunk, self.layout.delimiter)
-        plan, skipped = self._plans.get(chunk.line), Counter[str]()
-        end = plan.end if plan else self._footer_start(data, skipped) if chunk.last else len(data)
-        data = data[:end]
-        frame, suspect = self._parser.parse(data, chunk.line, needs)
-        if plan is None:
+        if plan := self._plans.get(chunk.line):
+            frame = without(self._parser.parse(data[: plan.end], chunk.line, needs)[0], plan.dropped)
+        else:
+            skipped = Counter[str]()
+            data = data[: self._footer_start(data, skipped)] if chunk.last else data
+            frame, suspect = self._parser.parse(data, chunk.line, needs)
             dropped = self._parser.odd_records(data, chunk.line, frame, skipped) if suspect else NO_ROWS
-            kept = without(frame, dropped)
-            earlier = map(self._read, itertools.takewhile(lambda other: not other.last, self._chunks()))
-            first = chunk.line == self.layout.skipped + 1
-            totals = (
-                self._totals.find(kept, None if first else earlier, chunk.last) if self._totals else NO_ROWS
-            )
-            if len(totals):
-                skipped["totals row"] += len(totals)
-                dropped = np.union1d(dropped, np.delete(np.arange(frame.height), dropped)[totals])
-            self._plans[chunk.line] = _Plan(end, dropped, frame.height - len(dropped), skipped)
-            return without(kept, totals)
-        return without(frame, plan.dropped)
+            frame = without(frame, dropped)
+            plan = _Plan(len(data), dropped, frame.height, skipped, self._hints.totals == "keep")
+            self._plans[chunk.line] = plan
+        return frame if plan.is_checked else self._checked(chunk, frame, plan)
+
+    def _checked(self, chunk: Chunk, frame: pl.DataFrame, plan: _Plan) -> pl.DataFrame:
+        """The chunk's rows without totals, which its plan drops from now on."""
+        if not self._totals:
+            return frame
+        earlier = map(self._read, itertools.takewhile(lambda other: not other.last, self._chunks()))
+        is_first = chunk.line == self.layout.skipped + 1
+        totals = self._totals.find(frame, None if is_first else earlier, chunk.last)
+        if len(totals):
+            records = np.delete(np.arange(plan.rows + len(plan.dropped)), plan.dropped)
+            dropped, skipped = np.union1d(plan.dropped, records[totals]), Counter({"totals row": len(totals)})
+            plan = _Plan(plan.end, dropped, plan.rows - len(totals), plan.skipped + skipped, True)
+        self._plans[chunk.line] = plan._replace(is_checked=True)
+        return without(frame, totals)
 
     def _footer_start(self, data: bytes, skipped: Counter[str]) -> int:
         records = Records(data, self._separator)
@@ -158,7 +167,7 @@ class DelimitedPart(Part):
 
     def place(self, row: int) -> str:
         for chunk in self._chunks():
-            if chunk.line not in self._plans:
+            if not (chunk.line in self._plans and self._plans[chunk.line].is_checked):
                 self._read(chunk)
             plan = self._plans[chunk.line]
             if row < plan.rows:
@@ -201,6 +210,15 @@ class DelimitedPart(Part):
         return [f"Read {self._file.short}{''.join(clauses)}."] if clauses else []
 
 
-def _probe(column: pl.Series) -> Cells:
-    filled = column.drop_nulls()
-    return Counter(filled.gather_every(len(filled) // PROBED_ROWS + 1).to_list())
+def _probes(frame: pl.DataFrame) -> list[Cells]:
+    """Some cells from across each column. A few will do where Polars reads them all as numbers."""
+    some = every(frame, frame.height // PROBED_ROWS + 1)
+    floats = some.cast(pl.Float64, strict=False)
+    probes: list[Cells] = []
+    for whole, column, numbers in zip(frame, some, floats, strict=True):
+        if column.has_nulls():
+            column = whole.drop_nulls()
+            column = column.gather_every(len(column) // PROBED_ROWS + 1)
+        step = 1 if numbers.has_nulls() else len(column) // _PROBED_NUMBERS + 1
+        probes.append(Counter(column.to_list()[::step]))
+    return probes

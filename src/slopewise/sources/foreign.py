@@ -12,7 +12,7 @@ from slopewise.errors import SlopewiseError
 from slopewise.sources.hints import Hints
 from slopewise.sources.parts import POLARS_ERRORS
 from slopewise.sources.records import LONGEST_LINE, too_long
-from slopewise.sources.streams import File, count_lines, decoded, encoding_of, first_bytes, refusing
+from slopewise.sources.streams import File, count_lines, decoded, encoding_of, refusing
 
 STATS_READERS = {
     "dta": "dta",
@@ -27,7 +27,7 @@ _STATS_ROWS = 200_000
 
 def json_lines(file: File, hints: Hints) -> Iterator[pl.DataFrame]:
     rest, line = b"", 1
-    for read in decoded(file, hints.encoding or encoding_of(first_bytes(file))):
+    for read in decoded(file, hints.encoding or encoding_of(file)):
         data, _, rest = (rest + read.data).rpartition(b"\n")
         yield from _json_table(file, data, line)
         line += count_lines(read.data)

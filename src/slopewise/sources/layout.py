@@ -4,18 +4,20 @@ Every delimiter is tried. The best header is one that has the names the caller n
 rows below it. With no names to go by, it is the row of words just above the first rows of values.
 """
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from slopewise.errors import SlopewiseError
-from slopewise.sources.hints import DELIMITERS, Hints, option
+from slopewise.sources.hints import DELIMITERS, SPACES, WIDE_SPACES, Hints, option
 from slopewise.sources.names import folded
 from slopewise.sources.notation import VALUES, shape
 from slopewise.sources.readings import RULER, Reading, Row, column_shapes
 
 SEARCHED_LINES = 1000
+_GLANCED_LINES = 12
 _MOST_UNITS_ROWS = 12
 _BRACKETED = re.compile(r"\(.*\)|\[.*\]")
 _NO_READING = re.compile(r"(?i)[-–—x]+|[<>].*|n\.?d\.?")
@@ -70,7 +72,25 @@ def _score(
 
 
 def find_layout(lines: list[str], names: Sequence[str], hints: Hints, label: str) -> Layout:
-    """The layout of a file that starts with these lines."""
+    """The layout of a file that starts with these lines. In a tidy file, a few of them settle it."""
+    if len(lines) > 2 * _GLANCED_LINES:
+        with contextlib.suppress(SlopewiseError):
+            layout = _search(lines[:_GLANCED_LINES], names, hints, label)
+            if layout.matched == len(set(map(folded, names))) and _is_tidy(layout, lines):
+                return layout
+    return _search(lines, names, hints, label)
+
+
+def _is_tidy(layout: Layout, lines: list[str]) -> bool:
+    """Whether the first line names every column, with values below it and rows of its width throughout."""
+    if layout.skipped != 1 or layout.delimiter in (SPACES, WIDE_SPACES) or layout.width != len(layout.names):
+        return False
+    counts = [line.count(layout.delimiter) for line in lines]
+    is_even = counts[0] == layout.width - 1 > 0 and counts.count(counts[0]) > 0.9 * len(lines)
+    return is_even and "number" in layout.shapes and "empty" not in layout.shapes
+
+
+def _search(lines: list[str], names: Sequence[str], hints: Hints, label: str) -> Layout:
     delimiters = [hints.delimiter] if hints.delimiter else list(DELIMITERS.values())
     if declared := re.fullmatch(r'"?sep=([ -~\t])"?[,;\t]*\s*', lines[0] if lines else "", re.IGNORECASE):
         delimiters, lines = [hints.delimiter or declared[1]], ["\n", *lines[1:]]

@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from slopewise.sources.fields import Field, describe
@@ -19,6 +20,7 @@ from slopewise.sources.streams import File, refusing
 from slopewise.sources.vectors import from_polars
 
 PIECE_CELLS = 2**21
+_MOST_PIECES_AT_ONCE = 4
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -82,6 +84,21 @@ def _selected(frame: pl.LazyFrame, *positions: Collection[int]) -> pl.LazyFrame:
     )
 
 
+def _piece_rows(numbers: Collection[int], others: Collection[int]) -> int:
+    return max(PIECE_CELLS // (len(numbers) + len(others) + 1), 256)
+
+
+def _borders(group_ends: list[int], rows: int, size: int) -> list[int]:
+    """Where reads start and end: between row groups if possible, since a cut in one costs both sides."""
+    borders = [0]
+    for end in group_ends:
+        start = borders[-1]
+        if 2 * (end - start) >= size:
+            reads = -((start - end) // (_MOST_PIECES_AT_ONCE * size))
+            borders += [start + (end - start) * count // reads for count in range(1, reads + 1)]
+    return borders if borders[-1] == rows > 0 else [*borders, rows]
+
+
 class ScannedPart(TypedPart):
     """A Parquet or Arrow file, any slice of which can be read alone."""
 
@@ -89,8 +106,9 @@ class ScannedPart(TypedPart):
 
     def __init__(self, file: File, scan: Callable[..., pl.LazyFrame], hints: Hints) -> None:
         self._file = file
+        self._scan = functools.partial(scan, os.path.abspath(file.path), glob=False, hive_partitioning=False)
         with refusing(file, *POLARS_ERRORS):
-            self._frame = scan(os.path.abspath(file.path), glob=False, hive_partitioning=False)
+            self._frame = self._scan()
             super().__init__(file.label, self._frame.collect_schema(), hints)
             self.rows, self.size = self._frame.select(pl.len()).collect().item(), os.path.getsize(file.path)
 
@@ -99,11 +117,22 @@ class ScannedPart(TypedPart):
             return frame.slice(start, rows).collect()
 
     def pieces(self, numbers: Collection[int], others: Collection[int]) -> Iterator[Piece]:
-        frame = _selected(self._frame, numbers, others)
-        size = 2 ** max(PIECE_CELLS // (len(numbers) + len(others) + 1), 1024).bit_length()
-        for start in range(0, max(self.rows, 1), size):
-            share = min(size, self.rows - start) / max(self.rows, 1)
-            yield Piece(functools.partial(self._read, frame, start, size), share)
+        frame, size = _selected(self._frame, numbers, others), _piece_rows(numbers, others)
+        ends = self._group_ends if self.rows > size else []
+        for start, stop in itertools.pairwise(_borders(ends, self.rows, size)):
+            rows = stop - start
+            read = functools.partial(self._read, frame, start, rows)
+            if rows < 2 * size:
+                yield Piece(read, rows / max(self.rows, 1))
+            else:  # A large row group: one at a time, which Polars spreads over the cores.
+                yield from (Piece(some.clone, len(some) / self.rows) for some in read().iter_slices(size))
+
+    @functools.cached_property
+    def _group_ends(self) -> list[int]:
+        """Polars shows them only as the batches of a query that filters. This one decodes no column."""
+        numbered = self._scan(row_index_name="\0").filter(pl.col("\0").is_not_null()).select("\0")
+        with refusing(self._file, *POLARS_ERRORS):
+            return list(itertools.accumulate(map(len, numbered.collect_batches())))
 
     def first_rows(self, numbers: Collection[int], others: Collection[int], rows: int) -> pl.DataFrame:
         return self._read(_selected(self._frame, numbers, others), 0, rows)
@@ -119,7 +148,7 @@ class LazyPart(TypedPart):
     def pieces(self, numbers: Collection[int], others: Collection[int]) -> Iterator[Piece]:
         frame = _selected(self._frame, numbers, others)
         empty = True
-        for batch in frame.collect_batches(chunk_size=PIECE_CELLS // (len(numbers) + len(others) + 4)):
+        for batch in frame.collect_batches(chunk_size=_piece_rows(numbers, others)):
             empty = False
             yield Piece(batch.clone, 0)
         if empty:
@@ -127,6 +156,11 @@ class LazyPart(TypedPart):
 
     def first_rows(self, numbers: Collection[int], others: Collection[int], rows: int) -> pl.DataFrame:
         return _selected(self._frame, numbers, others).head(rows).collect()
+
+
+def every(frame: pl.DataFrame, step: int) -> pl.DataFrame:
+    """As `gather_every`, which takes several times as long on a frame."""
+    return frame[np.arange(0, frame.height, step)] if step > 1 else frame
 
 
 def common_type(dtypes: Collection[pl.DataType]) -> pl.DataType:

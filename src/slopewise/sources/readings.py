@@ -31,7 +31,10 @@ class Row(NamedTuple):
     @property
     def extent(self) -> int:
         """Its cells up to the last that is filled."""
-        return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1]), 0)
+        count = len(self.cells)
+        while count and not self.cells[count - 1]:
+            count -= 1
+        return count
 
     @property
     def filled(self) -> int:
@@ -44,9 +47,11 @@ class Row(NamedTuple):
         )
 
 
-def _bare(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell
+def _bare(cells: list[str]) -> list[str]:
+    cells = list(map(str.strip, cells))
+    if "'" not in "".join(cells):
+        return cells
+    return [cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell for cell in cells]
 
 
 def is_comment(line: str) -> bool:
@@ -61,12 +66,13 @@ class Reading:
         self.spaced = delimiter in (SPACES, WIDE_SPACES)
         self.rows: list[Row] = []
         start = 0
-        plain = ("\n" if is_comment(line) else line for line in lines)
+        comments = list(map(is_comment, lines))
+        plain = ("\n" if comment else line for line, comment in zip(lines, comments, strict=True))
         with contextlib.suppress(csv.Error):
             for end, cells in split(plain, delimiter):
-                comment = is_comment(lines[start])
+                comment = comments[start]
                 cells = next(split([lines[start]], delimiter))[1] if comment else cells
-                row = Row(start, end, list(map(_bare, cells)), comment)
+                row = Row(start, end, _bare(cells), comment)
                 if any(row.cells) and not RULER.fullmatch("".join(row.cells)):
                     self.rows.append(row)
                 start = end
@@ -84,7 +90,7 @@ class Reading:
         """The row, as it is and without the mark, such as #, that some programs put before the names."""
         if _NAMES_MARK.match(line := self.lines[row.start]):
             cells = next(split([_NAMES_MARK.sub("", line)], self.delimiter), (0, [""]))[1]
-            yield self._with_row_names(row._replace(cells=list(map(_bare, cells))))
+            yield self._with_row_names(row._replace(cells=_bare(cells)))
         yield self._with_row_names(row)
 
     def _with_row_names(self, header: Row) -> Row:

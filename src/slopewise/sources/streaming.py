@@ -5,29 +5,31 @@ from __future__ import annotations
 import bisect
 import contextlib
 import dataclasses
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
 from slopewise.errors import SlopewiseError, counted, quoted
-from slopewise.sources.base import Block, Column, Kind, Request, Source
+from slopewise.sources.base import Block, Column, Kind, Labels, Request, Source
 from slopewise.sources.convert import as_labels
 from slopewise.sources.fields import Field, numbers_of
 from slopewise.sources.files import Scratch, is_file_like, open_parts
 from slopewise.sources.hints import Hints
+from slopewise.sources.keeping import KEPT_CELLS, Gathering, Keeper, label_keys
 from slopewise.sources.labels import LookAlikes
 from slopewise.sources.names import check_same_columns
 from slopewise.sources.parallel import ordered_map
-from slopewise.sources.parts import LazyPart, Part, Piece, common_type
+from slopewise.sources.parts import LazyPart, Part, Piece, common_type, every
 from slopewise.sources.progress import tracking
 from slopewise.sources.spooling import SpooledPart
 from slopewise.sources.vectors import Values, from_polars
 
 T = TypeVar("T")
 
+_SMALL_BYTES = 2**23
 _MOST_THREADS = 6  # Each holds a piece, and Polars spreads every piece over the remaining cores.
 
 
@@ -38,21 +40,25 @@ class _Wanted(NamedTuple):
     numbers: list[int]
     labels: list[int]
     whole: list[int]
-    ids: int
+    are_ids: list[bool]  # For each of the labels.
 
     @property
     def others(self) -> set[int]:
         return {*self.labels, *self.whole}
 
 
-class _Task(NamedTuple):
+class _Rows(NamedTuple):
+    """A piece that has been read."""
+
     wanted: _Wanted
-    piece: Piece
-    start: Future[int]  # Known once the piece before has been parsed.
-    end: Future[int]
+    frame: pl.DataFrame
+    weight: float  # In the progress bar.
+    start: int = 0
 
 
 class StreamSource(Source):
+    _is_reread = True
+
     def __init__(self, parts: list[Part], scratch: Scratch) -> None:
         self._parts, self._scratch, self._header = parts, scratch, parts[0].header
         for part in parts[1:]:
@@ -60,7 +66,8 @@ class StreamSource(Source):
         counts = [part.rows for part in parts if part.rows is not None]
         self.rows = sum(counts) if len(counts) == len(parts) else None
         self._starts = {parts[0]: 0}
-        self._look_alikes = LookAlikes()
+        self._size = None if isinstance(parts[0], LazyPart) else sum(part.size for part in parts)
+        self._look_alikes, self._keeper = LookAlikes(), Keeper()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -96,56 +103,59 @@ class StreamSource(Source):
         whole = list(range(len(self._header.names))) if request.whole_rows else []
         if whole and list(part.header.names) != list(self._header.names):
             whole = [part.header.position(name, part.label) for name in self._header.names]
-        return _Wanted(part, numbers, labels, whole, request.ids)
+        return _Wanted(part, numbers, labels, whole, [is_id for _, is_id in label_keys(request)])
 
     def _block(self, wanted: _Wanted, frame: pl.DataFrame, start: int, step: int = 1) -> Block:
-        def values(position: int) -> Values:
-            return from_polars(frame.get_column(str(position)), "").take(slice(0, frame.height))
+        def cells(position: int) -> pl.Series:
+            return frame.get_column(str(position))
+
+        def values(column: pl.Series) -> Values:
+            return from_polars(column, "").take(slice(0, frame.height))
 
         def locate(index: int) -> str:
             return self.locate(start + index * step)
 
-        numbers = []
-        for position in wanted.numbers:
-            column = frame.get_column(str(position))
-            cells = column if column.dtype == pl.String else values(position)
-            numbers.append(numbers_of(cells, wanted.part.field(position), locate))
+        field = wanted.part.field
+        numbers = [
+            numbers_of(column if isinstance(column.dtype, pl.String) else values(column), field(at), locate)
+            for at, column in zip(wanted.numbers, map(cells, wanted.numbers), strict=True)
+        ]
         labels = [
-            as_labels(
-                values(position),
-                wanted.part.field(position).notation,
-                len(wanted.labels) - place <= wanted.ids,
-            )
-            for place, position in enumerate(wanted.labels)
+            as_labels(values(cells(at)), field(at).notation, are_ids)
+            for at, are_ids in zip(wanted.labels, wanted.are_ids, strict=True)
         ]
         return Block(start, frame.height, numbers, labels)
 
     def map(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+        blocks = self._keeper.blocks(request)
+        return ordered_map(function, blocks) if blocks else self._pass(request, function)
+
+    def _read(self, requests: list[_Wanted]) -> Generator[_Rows, None, None]:
+        """Reading has threads of its own, which keep Polars at work while the others hold the GIL."""
+
+        def read(task: tuple[_Wanted, Piece]) -> _Rows:
+            wanted, piece = task
+            return _Rows(wanted, piece.read(), piece.share * wanted.part.size)
+
+        tasks = ((each, piece) for each in requests for piece in each.part.pieces(each.numbers, each.others))
+        start = 0
+        with contextlib.closing(ordered_map(read, tasks, _MOST_THREADS)) as results:
+            for rows in results:
+                self._starts.setdefault(rows.wanted.part, start)
+                yield rows._replace(start=start)
+                start += rows.frame.height
+
+    def _pass(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
         requests = [self._wanted(part, request) for part in self._parts]
         dtypes = zip(
             *([wanted.part.dtypes[position] for position in wanted.whole] for wanted in requests), strict=True
         )
         schema = dict(zip(self._header.distinct(), map(common_type, dtypes), strict=False))
+        gathering = Gathering(self._is_reread and not request.whole_rows)
 
-        def tasks() -> Iterator[_Task]:
-            start: Future[int] = Future()
-            start.set_result(0)
-            for wanted in requests:
-                for piece in wanted.part.pieces(wanted.numbers, wanted.others):
-                    yield (task := _Task(wanted, piece, start, Future()))
-                    start = task.end
-
-        def run(task: _Task) -> tuple[T, float]:
-            wanted = task.wanted
-            try:
-                frame = task.piece.read()
-                start = task.start.result()
-            except BaseException as error:
-                task.end.set_exception(error)
-                raise
-            self._starts.setdefault(wanted.part, start)
-            task.end.set_result(start + frame.height)
-            block = self._block(wanted, frame, start)
+        def run(rows: _Rows) -> tuple[T, Block | None, float]:
+            wanted, frame = rows.wanted, rows.frame
+            block = self._block(wanted, frame, rows.start)
             self._look_alikes.add(request.labels, block.labels)
             if request.whole_rows:
                 columns = zip(schema.items(), wanted.whole, strict=True)
@@ -153,25 +163,41 @@ class StreamSource(Source):
                     name: frame.get_column(str(position)).cast(dtype) for (name, dtype), position in columns
                 }
                 block = dataclasses.replace(block, whole_rows=pl.DataFrame(whole))
-            return function(block), task.piece.share * wanted.part.size
+            return function(block), block if gathering.is_wanted else None, rows.weight
 
-        total = None if isinstance(self._parts[0], LazyPart) else sum(part.size for part in self._parts)
-        results = ordered_map(run, tasks(), _MOST_THREADS)
-        with tracking("Reading", total) as advance, contextlib.closing(results):
-            for result, step in results:
-                advance(step)
+        with (
+            tracking("Reading", self._size) as advance,
+            contextlib.closing(self._read(requests)) as pieces,
+            contextlib.closing(ordered_map(run, pieces, _MOST_THREADS)) as results,
+        ):
+            for result, block, weight in results:
+                advance(weight)
+                if block and gathering.is_wanted:
+                    gathering.add(block, weight / self._size if self._size else 0)
                 yield result
+        if gathering.is_wanted:
+            self._keeper.keep(request, gathering.blocks)
         self._look_alikes.report()
 
+    def _is_modest(self, request: Request) -> bool:
+        """Whether a pass is all but sure to be kept."""
+        if self.rows is None:
+            return self._size is not None and self._size <= _SMALL_BYTES
+        return self.rows * len(request.numbers + request.labels) <= KEPT_CELLS
+
     def sample(self, request: Request, rows: int) -> Block:
+        request = request._replace(whole_rows=False)
+        if self._is_reread and self._is_modest(request):  # The pass to come then has nothing to read.
+            samples = list(self.map(request, functools.partial(_thinned, rows)))
+            return next((block for block in samples if block.rows), samples[0])
         for part in self._parts:
-            wanted = self._wanted(part, request._replace(whole_rows=False))
+            wanted = self._wanted(part, request)
             self._starts.setdefault(part, 0)
             frame = part.first_rows(wanted.numbers, wanted.others, rows)
             if frame.height:
                 break
-        step = max(1, -(-frame.height // max(rows, 1)))
-        return self._block(wanted, frame.gather_every(step) if step > 1 else frame, 0, step)
+        step = _step(frame.height, rows)
+        return self._block(wanted, every(frame, step), 0, step)
 
     def locate(self, row: int) -> str:
         parts = [part for part in self._parts if part in self._starts]
@@ -193,6 +219,16 @@ class StreamSource(Source):
 
     def close(self) -> None:
         self._scratch.close()
+
+
+def _step(rows: int, wanted: int) -> int:
+    return max(1, -(-rows // max(wanted, 1)))
+
+
+def _thinned(rows: int, block: Block) -> Block:
+    some = slice(None, None, _step(block.rows, rows))
+    labels = [Labels(codes[some].copy(), levels) for codes, levels in block.labels]
+    return Block(0, len(range(block.rows)[some]), [each[some].copy() for each in block.numbers], labels)
 
 
 def _check_scale(column: Column, where: str, field: Field, there: str) -> None:

@@ -82,7 +82,7 @@ class _Zstd(io.RawIOBase):
         return size
 
 
-def unpacked(file: File) -> Iterator[Read]:
+def unpacked(file: File, first: int = 0) -> Iterator[Read]:
     with refusing(file), open(file.path, "rb") as raw:
         size, done = max(os.fstat(raw.fileno()).st_size, 1), 0
         stream: IO[bytes] = raw
@@ -95,18 +95,18 @@ def unpacked(file: File) -> Iterator[Read]:
             ]
         with refusing(file, *errors):
             # Opening a file takes its first read and a look at the second, so those are short.
-            sizes = itertools.chain([FIRST_READ, FIRST_READ // 4], itertools.repeat(READ))
+            sizes = itertools.chain([first or FIRST_READ, FIRST_READ // 4], itertools.repeat(READ))
             while data := stream.read(next(sizes)):
                 yield Read(data, (raw.tell() - done) / size)
                 done = raw.tell()
 
 
-def first_bytes(file: File) -> bytes:
-    return next((read.data for read in unpacked(file)), b"")
+def first_bytes(file: File, count: int = 4096) -> bytes:
+    return next((read.data for read in unpacked(file, count)), b"")
 
 
-def encoding_of(start: bytes) -> str:
-    sample = start[:200_000]
+def encoding_of(file: File) -> str:
+    sample = first_bytes(file, 200_000)
     if sample.isascii() and b"\0" not in sample:  # No evidence, and asking would cost a tenth of a second.
         return "utf-8"
     import chardet

@@ -1,5 +1,7 @@
 """Rows that sum up other rows, known by their label and by their arithmetic."""
 
+from __future__ import annotations
+
 import functools
 import re
 from collections.abc import Callable, Iterable
@@ -107,11 +109,8 @@ class Totals:
         numbers = np.empty((frame.height, min(len(positions), _SUMMED_COLUMNS)), order="F")
         for values, position in zip(numbers.T, positions, strict=False):
             column = frame.to_series(position)
-            values[:] = (
-                read_text(column, self._notations[position])[0]
-                if column.dtype == pl.String
-                else column.cast(pl.Float64)
-            )
+            is_text = isinstance(column.dtype, pl.String)
+            values[:] = read_text(column, self._notations[position])[0] if is_text else column.to_numpy()
         numbers[np.isinf(numbers)] = np.nan
         return numbers
 
@@ -144,14 +143,16 @@ def _are_subtotals(rows: Rows, numbers: Floats) -> bool:
 
 def _ends_in_sums(numbers: Floats, whole: bool, earlier_sums: Callable[[], Floats] | None) -> bool:
     """Whether the last row sums the rest, in a way that chance would hardly bring about."""
-    body, last = np.nan_to_num(numbers[:-1]), numbers[-1]
-    sums, largest = body.sum(axis=0), np.abs(body).max(axis=0)
+    body, last = numbers[:-1], numbers[-1]
+    largest = np.fmax(np.fmax.reduce(body, initial=0), -np.fmin.reduce(body, initial=0))
     towers = np.abs(last) > _TOWERING * largest
+    if earlier_sums and not towers.any():
+        return False
+    sums = np.nansum(body, axis=0) + (earlier_sums() if earlier_sums else 0)
+    if not (np.abs(last - sums) <= 1e-3 * np.abs(sums)).any():
+        return False
+    body = np.nan_to_num(body)
     doubles = np.isclose(last, 2 * body[-1])  # In 1, 1, 2, 4, 8, every row sums those before it.
-    if earlier_sums:
-        if not towers.any():
-            return False
-        sums = sums + earlier_sums()
     exact = np.isclose(last, sums, rtol=1e-9, atol=0) & ((np.abs(last) > largest) | (last % 1 != 0))
     rounded = towers & np.isclose(last, sums, rtol=1e-3, atol=0)
     agree = (exact | rounded) & ~doubles & (np.count_nonzero(body, axis=0) > 1)

@@ -105,6 +105,11 @@ class _Slice(ScannedPart):
         self._whole, self._offset = whole, rows.start
         self._frame, self.rows = whole._frame.slice(rows.start, len(rows)), len(rows)
 
+    @property
+    def _group_ends(self) -> list[int]:
+        ends = (end - self._offset for end in self._whole._group_ends)
+        return [*(end for end in ends if 0 < end < self.rows), self.rows]
+
     def field(self, position: int) -> Field:
         return self._whole.field(position)
 
@@ -127,6 +132,8 @@ def column_order(wanted: list[str], own: list[str]) -> list[int]:
 
 
 class FilePartition(StreamSource, Partition):
+    _is_reread = False
+
     def __init__(
         self,
         reading: Reading,

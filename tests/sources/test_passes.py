@@ -1,0 +1,68 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import slopewise as sw
+from slopewise.sources import keeping, parts
+from slopewise.sources.base import Request
+from slopewise.sources.opening import open_source
+
+
+def column(source, request):
+    return np.concatenate(list(source.map(request, lambda block: block.numbers[0]))).tolist()
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text("a,b,id\n" + "".join(f"{n},{-n},1.1{'0' * (n % 2)}\n" for n in range(500)))
+    return path
+
+
+def test_a_modest_file_is_read_once(path, small_chunks):
+    with open_source(path) as source:
+        assert column(source, Request(("a", "b"), ("id",))) == list(range(500))
+        path.unlink()
+        assert column(source, Request(("b",))) == [-n for n in range(500)]
+
+
+def test_a_large_file_is_not_kept(path, small_chunks, monkeypatch):
+    monkeypatch.setattr(keeping, "KEPT_CELLS", 400)
+    with open_source(path) as source:
+        assert column(source, Request(("a",))) == list(range(500))
+        path.unlink()
+        with pytest.raises(sw.SlopewiseError, match="Cannot read"):
+            column(source, Request(("a",)))
+
+
+def test_an_abandoned_pass_is_not_taken_for_the_whole(path, small_chunks):
+    with open_source(path) as source:
+        next(source.map(Request(("a",)), lambda block: block.rows))
+        assert column(source, Request(("a",))) == list(range(500))
+
+
+def test_kept_levels_do_not_stand_in_for_group_ids(path):
+    with open_source(path) as source:
+        levels = [next(source.map(Request((), ("id",), ids=n), lambda b: b.labels[0].levels)) for n in (0, 1)]
+    assert levels == [("1.1",), ("1.1", "1.10")]
+
+
+@pytest.mark.parametrize("group", [7, 60, 333, 700, 1499, 1500, 5000])
+def test_parquet_rows_come_in_order_whatever_the_row_groups(tmp_path, monkeypatch, cells, group):
+    monkeypatch.setattr(parts, "PIECE_CELLS", 1)
+    pl.DataFrame({"a": range(3000)}).write_parquet(tmp_path / "a.parquet", row_group_size=group)
+    assert cells(tmp_path / "a.parquet") == {"a": list(range(3000))}
+
+
+def test_parquet_pieces_end_where_row_groups_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "PIECE_CELLS", 1)
+    table = pl.DataFrame({"a": range(1000)})
+    table.write_parquet(tmp_path / "a.parquet", row_group_size=300, use_pyarrow=True)
+    with open_source(tmp_path / "a.parquet") as source:
+        assert list(source.map(Request(("a",)), lambda block: block.rows)) == [300, 300, 300, 100]
+
+
+def test_a_long_preamble_of_numbers_is_not_the_table(saved, cells):
+    settings = "setting,value\n" + "".join(f"gain{n},{n}\n" for n in range(15))
+    table = "t,x,y\n" + "".join(f"{n},{n % 7},{n % 5}\n" for n in range(100))
+    assert list(cells(saved(settings + table))) == ["t", "x", "y"]
