@@ -1,16 +1,17 @@
-import math
+import subprocess
+import sys
 from contextlib import nullcontext
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from selection.choices import correlated, every_subset, fold_masks, in_pieces, mixed, predictors
 
 import slopewise as sw
-from slopewise.relevance import subsets
+from slopewise.relevance import sieve
 from slopewise.sources.progress import watching
 
 TERMS = [
@@ -35,20 +36,48 @@ def check_against_every_subset(data, terms, intercept=True, weights=None, keep=(
     assert found.proven and table["proven"].all()
 
 
-@settings(max_examples=25)
+@pytest.fixture(params=["sieve", "relaxed sieve", "compiled walk"])
+def each_search(request, monkeypatch):
+    """Small problems would otherwise all go to the sieve, and need neither its relaxation nor its splits."""
+    if request.param == "compiled walk":
+        monkeypatch.setattr(sieve.Sieve, "takes", lambda _: False)
+    elif request.param == "relaxed sieve":
+        for name, value in (("_FEW_SUBSETS", 0), ("_WORTH_POLISHING", 2), ("_BATCH_CELLS", 300)):
+            monkeypatch.setattr(sieve, name, value)
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(TERMS), st.integers(0, 999), st.booleans(), st.booleans(), st.booleans())
-def test_matches_every_subset_with_factors_margins_and_aliases(terms, seed, intercept, weighted, keeps):
+def test_matches_every_subset_with_factors_margins_and_aliases(
+    each_search, terms, seed, intercept, weighted, keeps
+):
     terms = terms.split()
     keep = [terms[seed % len(terms)]] * keeps
     check_against_every_subset(mixed(seed=seed), terms, intercept, "w" if weighted else None, keep)
 
 
-@pytest.mark.parametrize("interpreted", [0.0, math.inf])
-def test_plain_and_compiled_searches_are_both_exact(monkeypatch, interpreted):
-    monkeypatch.setattr(subsets._explore, "interpreted", interpreted)
+def test_matches_every_subset_of_correlated_numbers(each_search):
     for seed, signal in enumerate([0, 0.3]):
         data = pd.DataFrame(correlated(40, 11, seed, signal))
         check_against_every_subset(data, list(data)[1:])
+
+
+def test_the_sieve_and_the_walk_agree_where_every_term_matters(monkeypatch):
+    data = correlated(300, 21)
+    data["y"] = data["y"] + predictors(data) @ np.repeat([0.7, 1.0], [11, 10])
+    sifted = sw.select("y ~ .", data).by_size
+    monkeypatch.setattr(sieve.Sieve, "takes", lambda _: False)
+    assert sifted["terms"].equals(sw.select("y ~ .", data).by_size["terms"])
+
+
+def test_thirty_equal_effects_are_proven_in_a_small_budget_without_numba():
+    script = """
+import sys, numpy as np, slopewise as sw
+x = np.random.default_rng(0).standard_normal((31, 500))
+found = sw.select("y ~ .", {f"x{j}": x[j] for j in range(30)} | {"y": x.sum(axis=0)}, budget=0.5)
+print(found.by_size["proven"].all(), "numba" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False"]
 
 
 def test_small_sizes_of_many_predictors_match_enumeration():
@@ -193,7 +222,7 @@ def test_a_level_that_one_fold_alone_holds():
 
 @pytest.mark.filterwarnings("ignore:The search ran out")
 @pytest.mark.parametrize("budget", [5e-4, 1e-3])
-def test_what_an_unfinished_search_calls_proven_is_best(budget):
+def test_what_an_unfinished_search_calls_proven_is_best(each_search, budget):
     data = correlated(80, 28)
     cut, whole = sw.select("y ~ .", data, budget=budget).by_size, sw.select("y ~ .", data).by_size
     assert 2 < cut["proven"].sum() < 29 and cut["proven"][1]

@@ -6,14 +6,16 @@ list. Child j fixes the terms before j and drops term j, with any term that need
 child fits better than the child itself, so it is skipped unless that could break a record. Each node puts its
 strongest terms first (Hofmann, Gatu and Kontoghiorghes, 2007), so the largest subtrees have the worst bounds.
 
-The code is plain loops: small searches run it as it stands, and large ones compile it with Numba.
+Importing this module loads Numba.
 """
 
 import math
 from typing import Any, NamedTuple
 
-BETTER = 1 - 1e-11  # A record must be beaten by more than rounding, so that ties prune.
-PER_TERM = 1e-10  # Among models of one rank and fit, this favours that with fewer terms.
+from slopewise.moments.simd import helper, kernel
+from slopewise.relevance.records import BETTER, Records, enter
+
+DONE, UNSTARTED = -1, -2  # Depths. An unstarted search has its root in the scratch level.
 MOST_SORTED_COLUMNS = 128  # Beyond this, sorting a node costs more than it saves.
 _SURE = 1 - 1e-5  # The share of an estimated rise in RSS that is relied on.
 _WELL_CONDITIONED = 1e16  # The largest variance inflation under which it is.
@@ -40,33 +42,23 @@ class Tree(NamedTuple):
     gram: Any  # and cross-products with each number of columns projected out.
 
 
-class Records(NamedTuple):
-    """The best subset so far of each size and, in the last place, by the criterion."""
-
-    best: Any  # The RSS; last, the RSS times `growth`. 0 for a size that is not wanted.
-    rss: Any
-    rank: Any
-    members: Any  # (places, terms)
-    growth: Any  # The criterion's penalty for each rank, as a factor.
-
-
 class Rules(NamedTuple):
     widths: Any
     needs: Any
     is_nested: bool
-    has_idle: bool  # Some term may have no columns, or be needed as a margin though it adds no rank.
+    has_idle: bool
     tolerance: Any  # For each term.
-    floor: float
     most_terms: int
 
 
-def explore(tree: Tree, records: Records, rules: Rules, depth: int, allowance: float) -> tuple[int, float]:
-    """Searches on from a depth, for about so many operations. Returns the depth (-1 when done) and the work.
+_keep = helper(enter)
 
-    A depth of -2 starts from the root, which the caller has put in the scratch level.
-    """
+
+@kernel
+def explore(tree: Tree, records: Records, rules: Rules, depth: int, allowance: float) -> tuple[int, float]:
+    """Searches on from a depth, for about so many operations. Returns the new depth and the work."""
     scratch, work = len(tree.count) - 1, 0.0
-    if depth == -2:
+    if depth == UNSTARTED:
         depth = 0
         work += _triangularise(tree, rules, scratch, tree.factor.shape[1])
         work += _settle(tree, records, rules, depth, tree.fixed[0])
@@ -91,12 +83,13 @@ def explore(tree: Tree, records: Records, rules: Rules, depth: int, allowance: f
                 tree.picked[kept] = later
                 kept += 1
         work += _derive(tree, rules, depth, scratch, place, kept)
-        if _reach(records, rules, _rss(tree, rules, scratch), place, place + kept, rank):
+        if _reach(records, rules, _rss(tree, records, scratch), place, place + kept, rank):
             depth += 1
             work += _settle(tree, records, rules, depth, place)
     return depth, work
 
 
+@helper
 def _reach(records: Records, rules: Rules, bound: float, fixed: int, count: int, rank: int) -> int:
     """The most terms that a subset beneath a node could add to the fixed ones and break a record, or 0."""
     for added in range(min(count, rules.most_terms) - fixed, 0, -1):
@@ -105,12 +98,14 @@ def _reach(records: Records, rules: Rules, bound: float, fixed: int, count: int,
     return 0
 
 
+@helper
 def _to_beat(records: Records, rules: Rules, fixed: int, rank: int, added: int) -> float:
     """The RSS below which the fixed terms and so many more might break a record."""
     least_rank = rank + (1 if rules.has_idle else added)
     return float(BETTER * max(records.best[fixed + added], records.best[-1] / records.growth[least_rank]))
 
 
+@helper
 def _screen(
     tree: Tree, records: Records, rules: Rules, level: int, place: int, reach: int
 ) -> tuple[int, float]:
@@ -169,11 +164,15 @@ def _screen(
     return 0, work
 
 
-def _rss(tree: Tree, rules: Rules, level: int) -> float:
+@helper
+def _rss(tree: Tree, records: Records, level: int) -> float:
     count = tree.count[level]
-    return float(max(tree.factor[level, tree.row[level, count], tree.column[level, count]] ** 2, rules.floor))
+    return float(
+        max(tree.factor[level, tree.row[level, count], tree.column[level, count]] ** 2, records.floor)
+    )
 
 
+@helper
 def _derive(tree: Tree, rules: Rules, source: int, level: int, fixed: int, kept: int) -> float:
     """Makes a node of another's first `fixed` terms and, after them, those at the picked positions."""
     old, new = tree.factor[source], tree.factor[level]
@@ -196,6 +195,7 @@ def _derive(tree: Tree, rules: Rules, source: int, level: int, fixed: int, kept:
     return float(2 * rows * filled + _triangularise(tree, rules, level, rows))
 
 
+@helper
 def _triangularise(tree: Tree, rules: Rules, level: int, rows: int) -> float:
     """Givens rotations, which skip the zeros that are already there."""
     factor, fixed, count = tree.factor[level], tree.fixed[level], tree.count[level]
@@ -232,6 +232,7 @@ def _triangularise(tree: Tree, rules: Rules, level: int, rows: int) -> float:
     return work
 
 
+@helper
 def _settle(tree: Tree, records: Records, rules: Rules, level: int, fixed: int) -> float:
     """Moves the scratch node to its level, strongest terms first, and enters its leading runs for records."""
     scratch = len(tree.count) - 1
@@ -250,7 +251,7 @@ def _settle(tree: Tree, records: Records, rules: Rules, level: int, fixed: int) 
             at -= 1
         picked[at] = place
     work += _derive(tree, rules, scratch, level, fixed, count - fixed)
-    rss = _rss(tree, rules, level)
+    rss = _rss(tree, records, level)
     for place in range(fixed, count):
         tree.bound[level, place] = rss + (_SURE * cost[picked[place - fixed]] if is_sure else 0.0)
     tree.child[level] = min(count - 2, rules.most_terms - 1)
@@ -258,6 +259,7 @@ def _settle(tree: Tree, records: Records, rules: Rules, level: int, fixed: int) 
     return work
 
 
+@helper
 def _costs(tree: Tree, level: int, fixed: int) -> tuple[float, bool]:
     """The least rise in RSS that each free term's loss brings, and whether that can be relied on."""
     factor, inverse, count = tree.factor[level], tree.inverse, tree.count[level]
@@ -293,6 +295,7 @@ def _costs(tree: Tree, level: int, fixed: int) -> tuple[float, bool]:
     return rank * rank * (3 + rank / 12), is_sure
 
 
+@helper
 def _enter(tree: Tree, records: Records, rules: Rules, level: int) -> None:
     count = tree.count[level]
     response, row, squares = tree.column[level, count], tree.row[level, count] + 1, 0.0
@@ -300,17 +303,5 @@ def _enter(tree: Tree, records: Records, rules: Rules, level: int) -> None:
         while row > tree.row[level, size]:
             row -= 1
             squares += tree.factor[level, row, response] ** 2
-        if size > rules.most_terms:
-            continue
-        rank, rss = tree.rank[level] + row, max(squares, rules.floor)
-        score = rss * records.growth[rank] * (1 + PER_TERM * size)
-        for place, value in ((size, rss), (len(records.best) - 1, score)):
-            if value < BETTER * records.best[place]:
-                records.best[place], records.rss[place], records.rank[place] = value, squares, rank
-                for term in range(records.members.shape[1]):
-                    records.members[place, term] = False
-                for at in range(size):
-                    records.members[place, tree.order[level, at]] = True
-
-
-HELPERS = (_reach, _to_beat, _screen, _rss, _derive, _triangularise, _settle, _costs, _enter)
+        if size <= rules.most_terms:
+            _keep(records, tree.order[level, :size], squares, tree.rank[level] + row)

@@ -101,6 +101,11 @@ class Candidates:
     def has_aliases(self) -> bool:
         return bool((self.tolerance > _INDEPENDENT).any())
 
+    @property
+    def has_idle(self) -> bool:
+        """Whether some term may have no columns, or be needed as a margin though it adds no rank."""
+        return not self.widths.all() or (bool(self.needs.any()) and self.has_aliases)
+
     @cached_property
     def owners(self) -> Indices:
         """The term of each column but the intercept and the response."""
@@ -116,6 +121,10 @@ class Candidates:
     def scaled(self) -> Floats:
         """The centred columns, and the response, at unit length."""
         return self.root[int(self.intercept) :, int(self.intercept) :] / self._norms
+
+    def in_order(self, terms: Indices) -> Floats:
+        """`scaled`, with the terms in another order."""
+        return self.scaled[:, np.append(np.argsort(np.argsort(terms)[self.owners], kind="stable"), -1)]
 
     @property
     def total_norm(self) -> float:

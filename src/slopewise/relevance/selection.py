@@ -18,7 +18,8 @@ from slopewise.moments.moments import Moments
 from slopewise.moments.solution import Solution, solve
 from slopewise.moments.sums import Sums
 from slopewise.relevance.candidates import Candidates, margins
-from slopewise.relevance.subsets import OPERATIONS_PER_SECOND, Limits, Subsets, best_subsets
+from slopewise.relevance.records import Limits
+from slopewise.relevance.subsets import OPERATIONS_PER_SECOND, Subsets, best_subsets
 from slopewise.relevance.validation import Validation, across_folds
 from slopewise.sources.base import Floats
 from slopewise.sources.parallel import one_blas_thread
@@ -62,6 +63,7 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
         raise SlopewiseError("Every term is zero in every row, so there is nothing to choose. Offer others.")
     candidates = Candidates.of(moments, solution, margins(design))
     limits, cap = _limits(candidates, solution, wishes)
+    limits = limits._replace(searches=1 + len(parts))
     default = _BUDGET if np.count_nonzero(~limits.kept) <= _PROVABLE_TERMS else _SHORT_BUDGET
     budget = (default if wishes.budget is None else wishes.budget) * OPERATIONS_PER_SECOND
     with tracking("Searching subsets", budget if 0 < budget < math.inf else None) as advance, one_blas_thread:
@@ -78,7 +80,7 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
     if parts:
         # A fold should be searched as thoroughly as the whole was, where that can be afforded.
         share = max(budget / len(parts) / 2, min(budget / 2, 4 * found.work) * found.proven.all())
-        work = partial(_trial, candidates.needs, wishes, limits.most_terms, share)
+        work = partial(_trial, candidates.needs, wishes, limits, share)
         trials = across_folds(work, splits(moments, parts), len(parts), found.work > _WORTH_THREADS)
         weights, squares = np.array([t.weight for t in trials]), np.array([t.squares for t in trials])
         by_size = Validation.pooled(squares[:, sizes], weights)
@@ -162,12 +164,14 @@ class _Trial(NamedTuple):
 
 
 def _trial(
-    needs: Mask, wishes: Wishes, most_terms: int, budget: float, split: tuple[Moments, Moments]
+    needs: Mask, wishes: Wishes, whole: Limits, budget: float, split: tuple[Moments, Moments]
 ) -> _Trial:
     solutions = list(map(solve, split))
     others, own = map(partial(Candidates.of, needs=needs), split, solutions)
     # With fewer rows, the terms may be enough for an exact fit here though they are not in the whole.
-    limits = _limits(others, solutions[0], wishes)[0]._replace(most_terms=most_terms)
+    limits = _limits(others, solutions[0], wishes)[0]._replace(
+        most_terms=whole.most_terms, searches=whole.searches
+    )
     found = best_subsets(others, _for_rows(limits, wishes.criterion, others.rows), budget, lambda _: None)
     squares = [
         math.nan if math.isnan(rss) else others.held_out_squares(members, rank, own)

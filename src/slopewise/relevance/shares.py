@@ -1,8 +1,7 @@
 """Shapley shares of R²: each term's gain, averaged over the orders in which the terms could enter.
 
 Main effects enter before the interactions that contain them, so each tier of terms shares what it adds to
-the tiers before it. The exact method walks the tree of subsets with triangular factors: taking a column in
-strikes out a row and a column, and leaving it out takes a sweep of rotations.
+the tiers before it. The exact method walks the whole tree of subsets, with `triangles`.
 """
 
 from __future__ import annotations
@@ -13,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.relevance.space import Space, orthonormal, triangular
+from slopewise.relevance.space import Space, orthonormal
 from slopewise.relevance.steps import Given
+from slopewise.relevance.triangles import first_triangle, leaving_out, taking_in, triangular
 from slopewise.sources.base import Floats
 
 MOST_EXACT_TERMS = 20
@@ -23,7 +23,6 @@ _MOST_SAMPLED_WORK = 3e10
 _FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_AT_ONCE = 8, 1024, 8
 _GOOD_ENOUGH = 2.5e-4  # A standard error that leaves a share right to about a tenth of a percentage point.
 _BATCH_CELLS = 2**17
-_TINY = 1e-300
 
 
 class Shares(NamedTuple):
@@ -61,10 +60,8 @@ def _exact_work(widths: list[int]) -> float:
 
 
 def _exact(vectors: Floats, tolerance: Floats, widths: list[int]) -> Floats:
-    triangle = np.zeros((len(vectors), len(vectors), 1))
-    triangle[: vectors.shape[1], :, 0] = triangular(vectors.T)
     count = len(widths)
-    rss = _every_rss(triangle, tolerance, widths).ravel()
+    rss = _every_rss(first_triangle(vectors.T), tolerance, widths).ravel()
     # A subset's RSS counts against the terms in it and for the others, with a weight set by its size.
     weights = np.array([0.0, *(1 / (count * math.comb(count - 1, size)) for size in range(count)), 0.0])
     low = count // 2
@@ -88,39 +85,13 @@ def _every_rss(triangles: Floats, tolerance: Floats, widths: Sequence[int]) -> F
         halves = np.array_split(triangles, 2, axis=2)
         return np.concatenate([_every_rss(half, tolerance, widths) for half in halves], axis=1)
     width = widths[0]
-    inside = _taking_in(triangles, tolerance[:width])
+    inside = taking_in(triangles, tolerance[:width])[0]
     if len(widths) == 1:
         return np.array([np.einsum("ik,ik->k", triangles[:, -1], triangles[:, -1]), inside[0, 0] ** 2])
     both = np.zeros((size - width, size - width, 2 * count))
-    _leaving_out(triangles, width, both[..., :count])
+    leaving_out(triangles, width, both[..., :count])
     both[..., count:] = inside
     return _every_rss(both, tolerance[width:], widths[1:]).reshape(-1, count)
-
-
-def _taking_in(triangles: Floats, tolerance: Floats) -> Floats:
-    for limit in tolerance:
-        rest = triangles[1:, 1:]
-        if limit and (is_dependent := np.abs(triangles[0, 0]) <= limit).any():
-            rest = np.where(is_dependent, _leaving_out(triangles, 1, np.zeros(rest.shape)), rest)
-        triangles = rest
-    return triangles
-
-
-def _leaving_out(triangles: Floats, width: int, out: Floats) -> Floats:
-    """Fills the upper triangles of `out` with the factors that lack the first columns."""
-    if width > 1:
-        out[...] = triangular(triangles[:, width:].transpose(2, 0, 1)).transpose(1, 2, 0)
-        return out
-    carried = triangles[0, 1:]
-    for row in range(len(out)):
-        below = triangles[row + 1, row + 1 :]
-        out[row, row] = length = np.sqrt(carried[0] ** 2 + below[0] ** 2)
-        if len(below) > 1:
-            # Between two zeros, the rotation must keep the rest of both rows.
-            cosine, sine = (carried[0] + _TINY) / (length + _TINY), below[0] / (length + _TINY)
-            np.add(cosine * carried[1:], sine * below[1:], out=out[row, row + 1 :])
-            carried = cosine * below[1:] - sine * carried[1:]
-    return out
 
 
 def _sampled(vectors: Floats, tolerance: Floats, widths: list[int]) -> tuple[Floats, Floats, int]:

@@ -160,11 +160,6 @@ def orthonormal(vectors: Floats, tolerance: Floats) -> tuple[Floats, Mask]:
     return basis[:rank], kept
 
 
-def triangular(matrices: Floats) -> Floats:
-    """The R of a QR factorisation, or of each in a stack."""
-    return np.asarray(np.linalg.qr(matrices, mode="r"))
-
-
 def _less(vectors: Floats, basis: Floats) -> Floats:
     """What the basis leaves of the vectors. The second round removes the rounding of the first."""
     for _ in range(2 if len(basis) else 0):
