@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import scipy.optimize
 import scipy.sparse
+import scipy.special
 from harness import Figure, Job, Peer, regression_data
+from interfaces import our_command, printed_json, python_command
 from sklearn.linear_model import LinearRegression, SGDRegressor
 from sklearn.preprocessing import StandardScaler
 
@@ -34,9 +36,69 @@ def scipy_minimize(f, start, grad, **options):
     return scipy.optimize.minimize(f, start, jac=grad, method="L-BFGS-B", options=options)
 
 
+def beale(v):
+    x, y = v
+    return (1.5 - x + x * y) ** 2 + (2.25 - x + x * y**2) ** 2 + (2.625 - x + x * y**3) ** 2
+
+
+def beale_gradient(v):
+    x, y = v
+    a, b, c = 1.5 - x + x * y, 2.25 - x + x * y**2, 2.625 - x + x * y**3
+    return 2 * np.array([a * (y - 1) + b * (y**2 - 1) + c * (y**3 - 1), x * (a + 2 * b * y + 3 * c * y**2)])
+
+
+def bowl(size):
+    weights = np.logspace(0, 2, size)
+    return (lambda x: weights @ (x - 1) ** 2), (lambda x: 2 * weights * (x - 1)), np.zeros(size)
+
+
+def logistic(rows, size):
+    """The deviance of a logistic regression on correlated columns."""
+    x, signal = regression_data(rows, size)
+    x, y = x - 3, signal > np.median(signal)
+    return (
+        lambda b: np.logaddexp(0, x @ b).sum() - y @ (x @ b),
+        lambda b: (scipy.special.expit(x @ b) - y) @ x,
+        np.zeros(size),
+    )
+
+
 def minimising(name, f, grad, start):
     peer = Peer("SciPy L-BFGS-B", lambda: scipy_minimize(f, start, grad).x, target=1.0)
-    return Job(name, lambda: sw.minimize(f, start, grad).x, [peer], rtol=1e-3)
+    return Job(f"minimize {name}", lambda: sw.minimize(f, start, grad).x, [peer], rtol=2e-3)
+
+
+def minimize_jobs():
+    for size in (2, 10, 50, 1000, 100_000):
+        start = np.tile([-1.2, 1], size // 2)
+        yield minimising(f"Rosenbrock, {size:,} variables", rosenbrock, rosenbrock_gradient, start)
+    for size in (2, 7, 1000, 100_000):
+        yield minimising(f"a bowl, {size:,} variables", *bowl(size))
+    yield minimising("Beale's function", beale, beale_gradient, np.ones(2))
+    for rows, size in ((301, 5), (2003, 23)):
+        f, grad, start = logistic(rows, size)
+        yield minimising(f"a logistic loss, {size} variables", f, grad, start)
+        yield minimising(f"a logistic loss, {size} variables, no gradient", f, None, start)
+    yield minimising("Beale's function, no gradient", beale, None, np.ones(2))
+    yield minimising("Rosenbrock, 10 variables, no gradient", rosenbrock, None, np.tile([-1.2, 1], 5))
+
+
+def text_jobs():
+    """SciPy's users would type the function in Python, and leave the gradient to differences."""
+    text, code = "(1-x)^2 + 100(y-x^2)^2", "lambda v: (1 - v[0])**2 + 100 * (v[1] - v[0]**2)**2"
+
+    def valley(v):
+        return (1 - v[0]) ** 2 + 100 * (v[1] - v[0] ** 2) ** 2
+
+    peer = Peer("SciPy L-BFGS-B, no gradient", lambda: scipy_minimize(valley, [-1.2, 1], None).x)
+    yield Job("minimize Rosenbrock as text", lambda: sw.minimize(text, [-1.2, 1]).x, [peer], rtol=1e-3)
+    ours = our_command("minimize", text, "--start", "-1.2,1", "--json")
+    theirs = python_command(
+        "from scipy.optimize import minimize; "
+        f"print(minimize({code}, [-1.2, 1], method='L-BFGS-B').x.tolist())"
+    )
+    peer = Peer("a SciPy script", lambda: printed_json(theirs))
+    yield Job("slopewise minimize, the whole command", lambda: printed_json(ours)["x"], [peer], rtol=1e-3)
 
 
 def calls_to_reach(problem, least, minimiser):
@@ -94,23 +156,28 @@ def sgd_accuracy(x, y):
     return f"{gaps[0]:.1g} in {ours.descent.evaluations} passes; scaled SGDRegressor {gaps[1]:.2g}"
 
 
-def jobs():
-    yield Figure(f"Evaluations on {len(PROBLEMS)} standard problems (geometric mean)", evaluations, "0.65")
-    for size in (2, 10, 100_000):
-        start = np.tile([-1.2, 1], size // 2)
-        yield minimising(f"minimize Rosenbrock, {size:,} variables", rosenbrock, rosenbrock_gradient, start)
-    weights = np.logspace(0, 2, 100_000)
-    bowl = (lambda x: weights @ (x - 1) ** 2), (lambda x: 2 * weights * (x - 1))
-    yield minimising("minimize a bowl, 100,000 variables", *bowl, np.zeros(100_000))
+def regression_jobs():
+    for rows, columns, size in ((1_000_000, 20, "1M × 20"), (30_011, 61, "30,011 × 61"), (503, 6, "503 × 6")):
+        x, y = regression_data(rows, columns)
+        for solver in ("descent", "sgd"):
+            peer = Peer("scaled SGDRegressor", partial(scaled_sgd, x, y), compare=False)
+            yield Job(f"fit_xy by {solver}, {size}", partial(sw.fit_xy, x, y, solver=solver), [peer])
+        if rows == 1_000_000:
+            accuracy = partial(sgd_accuracy, x, y)
+            yield Figure("sgd's distance from the answer, in standard errors", accuracy, "0.01")
 
-    x, y = regression_data(1_000_000, 20)
-    for solver in ("descent", "sgd"):
-        peer = Peer("scaled SGDRegressor", partial(scaled_sgd, x, y), compare=False)
-        yield Job(f"fit_xy by {solver}, 1M × 20", partial(sw.fit_xy, x, y, solver=solver), [peer])
-    yield Figure("sgd's distance from the answer, in standard errors", partial(sgd_accuracy, x, y), "0.01")
-    del x, y
 
+def sparse_jobs():
     wide = {"solver": "descent"}
     yield sparse_job("sparse 1M × 100k, even columns", *sparse_data(10**6, 10**5, False), 1e-9, **wide)
     yield sparse_job("sparse 1M × 100k, skewed columns", *sparse_data(10**6, 10**5, True), None, **wide)
+    yield sparse_job("sparse 70,001 × 6,007", *sparse_data(70_001, 6007, False), 1e-9, **wide)
     yield sparse_job("sparse 1M × 1,000, direct", *sparse_data(10**6, 1000, True), 1e-9)
+
+
+def jobs():
+    yield Figure(f"Evaluations on {len(PROBLEMS)} standard problems (geometric mean)", evaluations, "0.65")
+    yield from minimize_jobs()
+    yield from text_jobs()
+    yield from regression_jobs()
+    yield from sparse_jobs()

@@ -109,10 +109,15 @@ def test_differences_reach_the_floor_of_a_valley_that_runs_across_the_variables(
     assert run.value - offset == pytest.approx(least, rel=2e-9)
 
 
-def test_differences_are_not_fooled_by_a_variable_that_shrank_far_below_its_start():
+@pytest.mark.parametrize(
+    ("start", "has_gradient"),
+    [([0.29, 40_000.09, 2500.09], False), ([0.2407682626141849, 57404.60258096315, 2486.70540642211], False)]
+    + [([0.2, 35_000 + 1000 * k, 2500], True) for k in range(4)],
+)
+def test_a_variable_that_shrank_far_below_its_start_is_not_taken_for_zero(start, has_gradient):
     meyer = next(problem for problem in PROBLEMS if problem.name == "meyer")
-    run = sw.minimize(meyer.f, 10 * meyer.start + 0.09, max_steps=400)
-    assert is_minimum(meyer, run.x) or not run.converged
+    run = sw.minimize(meyer.f, start, meyer.grad if has_gradient else None, max_steps=400)
+    assert run.value == pytest.approx(87.9458, rel=1e-5) or run.status == "max_steps"
 
 
 def test_a_start_at_the_minimum_is_soon_accepted():

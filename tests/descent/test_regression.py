@@ -125,3 +125,12 @@ def test_descent_reaches_the_answer_where_rounded_cross_products_miss_it():
 def test_intercept_must_be_true_or_false():
     with pytest.raises(sw.SlopewiseError, match="True or False"):
         sw.fit_xy([1, 2, 3], [1, 2, 4], intercept="no")
+
+
+def test_sgd_goes_on_while_rounding_allows_when_the_noise_is_tiny():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((100_000, 8)) + rng.standard_normal((100_000, 1)) + 3
+    y = 1e10 * x @ rng.standard_normal(8) + rng.standard_normal(100_000)
+    direct, descended = sw.fit_xy(x, y), sw.fit_xy(x, y, solver="sgd")
+    assert np.max(np.abs(descended.coef - direct.coef) / direct.se) < 0.01
+    assert "0.01 standard errors" in descended.notes[-1]

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.descent.objective import Objective
-from slopewise.descent.points import Point, Vector, largest, magnitudes, norm, scattered
+from slopewise.descent.points import ROUNDING, Point, Vector, largest, magnitudes, norm, scattered
 
 NUDGE = 1e-7  # The length of a probe, as a share of a variable's size.
+_SHORTENINGS = 8
 
 
 class Line(NamedTuple):
@@ -52,7 +53,7 @@ def survey(objective: Objective, here: Point, units: Vector, most: int) -> list[
     that line, so a flat valley is not lost in the rounding of its steep sides. With fewer lines than
     variables, they follow what is left of the gradient, by turns as it stands and evened out.
     """
-    size, units = len(units), resolvable(objective, here.x, units)
+    size = len(units)
     lines: list[Line] = []
     steps, duals = np.empty((min(size, most), size)), np.empty((min(size, most), size))
     gradient, used = here.gradient, 0
@@ -122,6 +123,36 @@ def way_down(
             x = here.x + distance * direction
             if (value := objective.value(x)) < here.value - margin:
                 return objective.point(x, value)
+    return None
+
+
+def on_a_finer_scale(
+    objective: Objective, here: Point, lines: list[Line], units: Vector, margin: float
+) -> Point | None:
+    """A point lower by the margin, where a variable that seemed to be at zero only lives on a tiny scale.
+
+    Its nudge then changes f so much that the survey says nothing of the surroundings.
+    """
+    if not margin < abs(here.value) < 1e6 * max(line.bend for line in lines):
+        return None
+    own = NUDGE * np.abs(here.x)
+    shrunk = (own > 0) & (own < 1e-3 * units)
+    units = np.where(shrunk, own, resolvable(objective, here.x, units))
+    finer = survey(objective, here, units, len(lines)) if shrunk.any() else None
+    if not finer:
+        return None
+    gain = sum(line.gain for line in finer)
+    return along(objective, here, newton_step(finer), gain, margin + 100 * ROUNDING * abs(here.value))
+
+
+def along(objective: Objective, here: Point, step: Vector, gain: float, margin: float) -> Point | None:
+    """A point lower by the margin along a step, which is shortened where a valley curves away from it."""
+    for _ in range(_SHORTENINGS):
+        if not gain > 2 * margin:
+            break
+        if (value := objective.value(x := here.x + step)) < here.value - margin:
+            return objective.point(x, value)
+        step, gain = step / 4, gain / 4
     return None
 
 

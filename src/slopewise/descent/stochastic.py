@@ -59,7 +59,7 @@ def descend_batches(stream: Stream, rate: float | None, seed: int) -> tuple[Vect
         anchor, whiten, sizes = _first_pass(stream, np.random.default_rng(seed))
         best, total, df = anchor, anchor.squares or 1.0, max(1, stream.rows - len(stream.start))
         recorder, regime, status = Recorder(len(sizes), 50_000), Regime.MONOTONE, Status.MAX_STEPS
-        ahead, previous = stream.start, list[_Measured]()
+        ahead, previous, left_before = stream.start, list[_Measured](), 0.0
         for passes in range(MOST_PASSES + 1):
             remaining = norm(best.gradient @ whiten)
             recorder.add(passes, best.at, best.squares / total / 2, remaining / total**0.5, rate or math.nan)
@@ -67,12 +67,16 @@ def descend_batches(stream: Stream, rate: float | None, seed: int) -> tuple[Vect
             if not best.squares <= 1e4 * total + rounding**2:
                 regime, status = Regime.DIVERGING, Status.DIVERGED
                 break
-            if remaining <= max(10 * AIM * math.sqrt(best.squares / df), rounding):
+            # `rounding` is the worst case, so the run goes on within it while it still gains.
+            if (
+                remaining <= 10 * AIM * math.sqrt(best.squares / df)
+                or left_before / 2 <= remaining <= rounding
+            ):
                 status = Status.CONVERGED
                 break
             if passes == MOST_PASSES:
                 break
-            before = best.squares
+            before, left_before = best.squares, remaining
             if rate:
                 ahead = ahead if passes else best.at - rate * whiten @ (best.gradient @ whiten)
                 (anchor,), ahead = _pass(stream, passes + 1, whiten, anchor, [ahead], rate)

@@ -83,7 +83,7 @@ class Judge:
             return Status.UNBOUNDED if stuck else None  # On a slope that x has grown too large to follow.
         affordable = size <= max(_FULL_SURVEY, min(self._steps, 300))
         most = size if affordable else max(6, min(self._steps // 10, 200, 1_000_000 // size))
-        lines = probe.survey(objective, here, units, most)
+        lines = probe.survey(objective, here, probe.resolvable(objective, here.x, units), most)
         self._next_survey, self._gain_surveyed = self._steps * 9 // 8 + min(most, 10), self._gain
         if not lines:
             return Status.STALLED if stuck else None
@@ -112,6 +112,8 @@ class Judge:
             return escape
         doubtful = objective.differences and len(lines) == size and (arrived or stuck)
         lower = further_down(objective, here, lines, units, negligible, blur) if doubtful else None
+        if done and lower is None:
+            lower = probe.on_a_finer_scale(objective, here, lines, units, negligible)
         if done and lower is None:
             return Status.CONVERGED
         if lower and self._method.leaps:

@@ -11,11 +11,11 @@ import numpy as np
 
 from slopewise.descent.objective import Objective
 from slopewise.descent.points import Point, Vector, largest, scattered
-from slopewise.descent.probe import Line
+from slopewise.descent.probe import Line, along
 
 _CLEAR = 100  # A bend this many times f's rounding is well measured.
 _LONGEST = 1e6  # In nudges.
-_TURNS, _STRETCHES, _SHORTENINGS = 5, 6, 8
+_TURNS, _STRETCHES = 5, 6
 
 
 def further_down(
@@ -44,7 +44,7 @@ def further_down(
             bends, turn = np.linalg.eigh(hessian)
             axes, slopes = turn.T @ axes, slopes @ turn
         distances = slopes / -np.maximum(np.abs(bends), blur or margin)
-        lower = _along(objective, here, distances @ axes, -distances.dot(slopes), margin + blur)
+        lower = along(objective, here, distances @ axes, -distances.dot(slopes), margin + blur)
         if lower or as_expected:
             return lower
         expected = bends
@@ -82,14 +82,3 @@ def _hessian(objective: Objective, here: Point, axes: Vector, bends: Vector) -> 
         bend = _across(objective, here, axes[i] + axes[j])[1]
         hessian[i, j] = hessian[j, i] = (bend - bends[i] - bends[j]) / 2
     return hessian
-
-
-def _along(objective: Objective, here: Point, step: Vector, gain: float, margin: float) -> Point | None:
-    """The step, shortened where the valley curves away from it."""
-    for _ in range(_SHORTENINGS):
-        if not gain > 2 * margin:
-            break
-        if (value := objective.value(x := here.x + step)) < here.value - margin:
-            return objective.point(x, value)
-        step, gain = step / 4, gain / 4
-    return None

@@ -58,7 +58,7 @@ def _times(matrix: DD, vector: Floats) -> Floats:
 class Audit(NamedTuple):
     solution: Solution  # With the descent's estimates.
     gap: float  # No estimate is more than so many standard errors from the direct one.
-    only_rounding: bool  # The fitted values agree to nine digits, which is all that an exact fit allows.
+    only_rounding: bool  # The fit is too nearly exact to be judged by sigma, and agrees to nine digits.
 
 
 def audited(moments: Moments, direct: Solution, shifted: Floats) -> Audit:
@@ -70,10 +70,12 @@ def audited(moments: Moments, direct: Solution, shifted: Floats) -> Audit:
         moved = replace(moved, residual_norm=0.0)
     sizes = np.maximum(np.abs(direct.coef), math.sqrt(rows) * np.hypot.reduce(sigma * direct.spread, axis=1))
     errors = np.abs(moved.coef - direct.coef)[sizes > 0] / sizes[sizes > 0]
+    terms = float(np.linalg.norm(np.abs(direct.factor[:, :-1]) @ np.abs(direct.shifted)))
+    is_exact = sigma <= 1e-12 * unit * terms
     return Audit(
         replace(moved, error=float(errors.max(initial=direct.error))),
         distance * unit / sigma if sigma else math.inf,
-        distance <= 1e-9 * float(np.linalg.norm(direct.factor[:, -1])),
+        is_exact and distance <= 1e-9 * float(np.linalg.norm(direct.factor[:, -1])),
     )
 
 
