@@ -81,7 +81,7 @@ class Explanation(Displayed):
     @property
     def suggested_formula(self) -> str:
         """The formula without the unrelated terms, and without the redundant ones that can go together."""
-        return explanation.suggested_formula(self._findings)
+        return self._findings.suggested_formula
 
     @property
     def r2(self) -> float:

@@ -32,12 +32,17 @@ def fit_terms(moments: Moments, terms: Sequence[int], source: Source) -> tuple[M
     return (smaller, solution) if solution else least_squares(design, source)
 
 
+def formula_of(design: Design, terms: Sequence[int]) -> str:
+    """The design's formula with only some of its terms."""
+    parts = ["0"] * (not design.intercept) + [design.terms[term].text for term in terms]
+    parts += [f"offset({spell(node)})" for node in design.formula.offsets]
+    return f"{spell(design.formula.response)} ~ {' + '.join(parts) or '1'}"
+
+
 def _smaller_design(moments: Moments, terms: Sequence[int]) -> Design:
     """It still requires any column whose gaps cost the larger design rows, though not to predict."""
     design = moments.design
-    parts = [design.terms[term].text for term in terms]
-    parts += [f"offset({spell(node)})" for node in design.formula.offsets]
-    text = f"{spell(design.formula.response)} ~ {' + '.join(['0'] * (not design.intercept) + parts) or '1'}"
+    text = formula_of(design, terms)
     used = {*expand(text, ()).names, design.weights}
     gaps = [name for name in missing_by_column(design, moments.sums) if name not in used]
     required = tuple(Required(name, Input(Name(name)) not in design.inputs) for name in gaps)

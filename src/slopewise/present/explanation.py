@@ -11,7 +11,6 @@ from slopewise.present.summary import describe_test, rows_used, share
 from slopewise.present.verdict_sentences import headlines, percent, points
 from slopewise.relevance.findings import Findings, Group
 from slopewise.relevance.relations import Equation
-from slopewise.syntax.spelling import spell
 
 _MOST_ROWS = 60
 _MOST_SETS = 10
@@ -34,13 +33,6 @@ def explanation(findings: Findings, notes: Sequence[str]) -> Document:
     ]
 
 
-def suggested_formula(findings: Findings) -> str:
-    design = findings.fit.design
-    offsets = [f"offset({spell(node)})" for node in design.formula.offsets]
-    terms = [design.terms[term].text for term in findings.kept]
-    return f"{spell(design.formula.response)} ~ {' + '.join(terms + offsets) or '1'}"
-
-
 def _suggestion(findings: Findings) -> Document:
     count, kept, r2 = len(findings.verdicts), len(findings.kept), findings.fit.r2
     if kept == count:
@@ -52,7 +44,7 @@ def _suggestion(findings: Findings) -> Document:
     cost += " on these rows" * bool(findings.fit.moments.sums.dropped)  # It may be able to use more.
     return [
         Paragraph(f"This smaller formula, with {kept:,} of {counted(count, 'term')}, {cost}:"),
-        Code(suggested_formula(findings)),
+        Code(findings.suggested_formula),
     ]
 
 

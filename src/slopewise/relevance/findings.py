@@ -14,6 +14,7 @@ from slopewise.design.terms import Numeric
 from slopewise.inference.distributions import critical_t
 from slopewise.inference.fit import Fit, FTest
 from slopewise.inference.hypotheses import term_test
+from slopewise.moments.narrowing import formula_of
 from slopewise.relevance.evidence import ALPHA
 from slopewise.relevance.partners import redundant_sets, worth_keeping
 from slopewise.relevance.relations import Equation, Relations
@@ -57,6 +58,10 @@ class Findings:
     unchecked: list[int]  # Terms for which the robust test is undefined.
     fragile: list[int]  # Terms that only the classical test finds significant.
     undecided_matter: bool  # The inconclusive terms are significant together.
+
+    @property
+    def suggested_formula(self) -> str:
+        return formula_of(self.fit.design, self.kept)
 
     def having(self, verdict: Verdict) -> list[int]:
         return [term for term in self.ranking if self.verdicts[term] is verdict]

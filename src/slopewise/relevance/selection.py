@@ -13,11 +13,12 @@ import numpy as np
 from slopewise.design.frame import Mask
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted
+from slopewise.inference.quality import Quality
 from slopewise.moments.folds import splits
 from slopewise.moments.moments import Moments
 from slopewise.moments.solution import Solution, solve
 from slopewise.moments.sums import Sums
-from slopewise.relevance.candidates import Candidates, margins
+from slopewise.relevance.candidates import Candidates, prerequisites
 from slopewise.relevance.records import Limits
 from slopewise.relevance.subsets import OPERATIONS_PER_SECOND, Subsets, best_subsets
 from slopewise.relevance.validation import Validation, across_folds
@@ -61,7 +62,7 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
     design, rows = moments.design, moments.sums.rows
     if not solution.rank:
         raise SlopewiseError("Every term is zero in every row, so there is nothing to choose. Offer others.")
-    candidates = Candidates.of(moments, solution, margins(design))
+    candidates = Candidates.of(moments, solution, prerequisites(design))
     limits, cap = _limits(candidates, solution, wishes)
     limits = limits._replace(searches=1 + len(parts))
     default = _BUDGET if np.count_nonzero(~limits.kept) <= _PROVABLE_TERMS else _SHORT_BUDGET
@@ -139,22 +140,13 @@ def _statistics(
     moments: Moments, candidates: Candidates, shares: Floats, ranks: np.ndarray
 ) -> dict[str, Any]:
     """What `Fit` would report for each subset."""
-    rows, first, norm = moments.sums.rows, int(candidates.intercept), candidates.total_norm
-    shares = np.where(shares > candidates.floor, shares, 0.0) if norm else shares * np.nan
-    with np.errstate(all="ignore"):
-        log_variance = np.log(np.where(shares > 0, shares, np.nan) / rows) + 2 * np.log(norm)
-        deviance = rows * (math.log(2 * math.pi) + 1 + log_variance) - moments.sums.log_weights
-        spare = rows - first - ranks
-        return {
-            "df": ranks,
-            "rss": np.nan_to_num(shares) * norm * norm,
-            "r2": np.where(ranks > 0, 1 - shares, 0 * shares),
-            "adj_r2": np.where(
-                ranks > 0, 1 - shares * (rows - first) / np.where(spare, spare, np.nan), 0 * shares
-            ),
-            "aic": deviance + 2 * (ranks + first + 1),
-            "bic": deviance + math.log(rows) * (ranks + first + 1),
-        }
+    norm, shares = candidates.total_norm, np.where(shares > candidates.floor, shares, 0.0)
+    residual, explained = norm * np.sqrt([shares, np.maximum(1 - shares, 0.0) * (ranks > 0)])
+    sums, intercept = moments.sums, candidates.intercept
+    quality = Quality(sums.rows, ranks + intercept, intercept, residual, explained, sums.log_weights)
+    with np.errstate(over="ignore"):
+        columns = {"df": ranks, "rss": residual * residual}
+    return columns | {name: getattr(quality, name) for name in ("r2", "adj_r2", "aic", "bic")}
 
 
 class _Trial(NamedTuple):

@@ -38,7 +38,7 @@ class _Batch(NamedTuple):
 
     def sizes(self) -> Indices:
         """Of the subsets that each bound is for."""
-        return np.add.outer(np.arange(len(self.bounds)), np.bitwise_count(self.taken))
+        return np.asarray(np.arange(len(self.bounds))[:, None] + np.bitwise_count(self.taken))
 
     def only(self, which: Any) -> _Batch:
         return _Batch(*(each.take(which, axis=-1) for each in self))

@@ -1,4 +1,4 @@
-"""A model's terms as short vectors, on which any sub-model is solved without the rows.
+"""A model's terms as short vectors: the space in which `explain` tests sub-models.
 
 Every sub-model has the intercept, and works out its own rank. Sums of squares are parts of the total, so
 that a gain is a rise in R². An interaction never enters without its *margins*, the terms that it contains;
@@ -16,17 +16,11 @@ import numpy as np
 from slopewise.design.frame import Mask
 from slopewise.inference.fit import Fit
 from slopewise.moments.plan import Indices
-from slopewise.moments.rows import response_units
-from slopewise.moments.submodels import alias_parts
-from slopewise.moments.ties import column_noise, exact_ties
+from slopewise.relevance.root import LEAST_MISS, MOST_MISS, Root, at_unit_length, margins
 from slopewise.sources.base import Floats
 
 Terms = frozenset[int]
 
-_LEAST_MISS, _MOST_MISS = (
-    1e-12,
-    1e-4,
-)  # Bounds on what rounding may leave of a unit vector that others determine.
 _PANEL = 32
 
 
@@ -37,53 +31,33 @@ class Space:
     floor: float  # An RSS up to this is an exact fit.
     columns: Sequence[range]  # Of each term.
     margins: Sequence[Terms]
+    containing: Sequence[Terms]  # For each term, those whose margin it is.
     labels: Sequence[str]
     rows: int
 
     @classmethod
     def of(cls, fit: Fit) -> Space:
         """The space of a fit that has an intercept."""
-        terms, layout, solution = fit.design.terms, fit.layout, fit.solution
-        products = [index for index, term in enumerate(terms) if len(term.variables) > 1]
-        margins = [Terms()] * len(terms)
-        for index in products:
-            margins[index] = Terms(
-                k for k, each in enumerate(terms) if each.variables < terms[index].variables
-            )
-
-        noise = column_noise(fit.moments, fit.solution)
-        root, slack = _with_exact_relations(fit, noise)
-        _unshift_powers(fit, margins, root)
-        residual = solution.residual_norm / response_units(fit.moments.basis)[1]
-        vectors = np.zeros((root.shape[1] - 1, len(root)))
-        vectors[:, :-1], vectors[-1, -1] = root[1:, 1:].T, residual
-        lengths = np.linalg.norm(vectors, axis=1)
-        lengths[lengths == 0] = 1.0
-        vectors /= lengths[:, None]
-
-        miss = np.clip(
-            (noise[-1] + np.abs(solution.shifted) @ noise[:-1]) / lengths[-1], _LEAST_MISS, _MOST_MISS
+        contains = margins(fit.design)
+        root = Root.of(fit.moments, fit.solution, contains)
+        scaled, lengths = at_unit_length(root.matrix, intercept=True)
+        miss = min(max(root.noise / lengths[-1], LEAST_MISS), MOST_MISS)
+        is_exact = scaled[-1, -1] <= miss
+        scaled[-1, -1] *= not is_exact
+        return cls(
+            vectors=np.ascontiguousarray(scaled.T),
+            tolerance=root.tolerance[1:],
+            floor=float(4 * miss) ** 2 * is_exact,
+            columns=[range(each.start - 1, each.stop - 1) for each in fit.layout.term_columns],
+            margins=list(map(_terms_in, contains)),
+            containing=list(map(_terms_in, contains.T)),
+            labels=[term.label for term in fit.design.terms],
+            rows=fit.nobs,
         )
-        is_exact = vectors[-1, -1] <= miss
-        vectors[-1, -1] *= not is_exact
-        least = _LEAST_MISS * min(100, len(solution.slack))  # Relations combine, and so do their errors.
-        tolerance = np.clip(4 * slack[1:] / lengths[:-1], least, _MOST_MISS) * (slack[1:] > 0)
-        columns = [range(each.start - 1, each.stop - 1) for each in layout.term_columns]
-        labels = [term.label for term in terms]
-        return cls(vectors, tolerance, float(4 * miss) ** 2 * is_exact, columns, margins, labels, fit.nobs)
 
     @cached_property
     def everything(self) -> Terms:
         return Terms(range(len(self.columns)))
-
-    @cached_property
-    def containing(self) -> list[Terms]:
-        """For each term, those whose margin it is."""
-        found: list[list[int]] = [[] for _ in self.columns]
-        for term, margins in enumerate(self.margins):
-            for margin in margins:
-                found[margin].append(term)
-        return list(map(Terms, found))
 
     @cached_property
     def widths(self) -> Indices:
@@ -110,31 +84,8 @@ class Space:
         return rss if rss > self.floor else 0.0
 
 
-def _with_exact_relations(fit: Fit, noise: Floats) -> tuple[Floats, Floats]:
-    """The shifted columns with rounding taken out of their relations, and how far each may still be off."""
-    solution = fit.solution
-    root = solution.factor.copy()
-    if solution.kept.all():
-        return root, np.zeros(len(solution.kept))
-    null = exact_ties(fit.moments, fit.solution)
-    aliased = np.flatnonzero(~solution.kept)
-    root[:, aliased] -= root[:, :-1] @ null / null[aliased, np.arange(len(aliased))]
-    size = np.abs(null)
-    slack = np.divide(noise[:-1] @ size, size, out=np.zeros_like(size), where=size > 0).max(axis=1)
-    is_tied = size.any(axis=1) | alias_parts(fit.moments, solution, unshifted=True).any(axis=1)
-    return root, np.maximum(slack, np.finfo(float).tiny) * is_tied
-
-
-def _unshift_powers(fit: Fit, margins: Sequence[Terms], root: Floats) -> None:
-    """A shifted I(x^2) holds some of x, which is no margin of it, so it must stand as the user wrote it."""
-    unshift = fit.moments.columns.unshift(fit.moments.basis, exact=False)
-    owners = [column.term for column in fit.layout.columns]
-    places, columns = np.nonzero(unshift.extra.hi[:, :-1])
-    pairs = {(owners[row], owners[column]) for row, column in zip(unshift.rows[places], columns, strict=True)}
-    terms = {term for lower, term in pairs if lower not in (-1, term) and lower not in margins[term]}
-    if terms:
-        own = [column for term in terms for column in fit.layout.term_columns[term]]
-        root[:, own] = unshift.undone(root)[:, own]
+def _terms_in(mask: Mask) -> Terms:
+    return Terms(mask.nonzero()[0].tolist())
 
 
 def orthonormal(vectors: Floats, tolerance: Floats) -> tuple[Floats, Mask]:
