@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,17 +16,16 @@ from slopewise.design.binding import bind, needed_names
 from slopewise.design.frame import Frame, reader
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, listed, quoted
-from slopewise.inference.distributions import check_level
 from slopewise.inference.many.estimates import Estimates
-from slopewise.inference.many.groups import GroupFits
+from slopewise.inference.many.groups import GroupFits, GroupPredictor
 from slopewise.inference.prediction import Predicted
 from slopewise.moments.many.groups import gather_groups
-from slopewise.moments.many.keys import typed
+from slopewise.moments.many.keys import KeyRequest, as_labels, names_by_number
 from slopewise.moments.moments import dropped_record
 from slopewise.moments.sums import Sums
 from slopewise.present.document import Document
 from slopewise.present.summary import rows_sentence
-from slopewise.sources.base import Floats, Kind, Request, Source, Table
+from slopewise.sources.base import Floats, Request, Source, Table
 from slopewise.sources.opening import open_source
 
 if TYPE_CHECKING:
@@ -48,11 +46,8 @@ def fit_groups(formula: str, data: Any, by: str | Sequence[str], weights: str | 
     with open_source(data, (*needed_names(formula, weights=weights), *names)) as source:
         names = tuple({source.column(name).name: name for name in names}.values())
         gathered = gather_groups(bind(formula, source, weights, reserved=names), source, names)
-        fits, kinds = (
-            GroupFits.of(names, gathered.pieces[0]),
-            tuple(source.column(name).kind for name in names),
-        )
-        return GroupModels(fits, kinds, gathered.counts, gathered.keyless, source.flavour, source.notes())
+        fits = GroupFits.of(names, [source.column(name).kind for name in names], gathered.pieces[0])
+        return GroupModels(fits, gathered.counts, gathered.keyless, source.flavour, source.notes())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +55,6 @@ class GroupModels(ManyModels):
     """A linear model for each group, in the order of the groups' keys. It holds no rows."""
 
     _fits: GroupFits
-    _kinds: tuple[Kind, ...]
     _counts: Sums
     _keyless: int
     _flavour: str
@@ -89,12 +83,8 @@ class GroupModels(ManyModels):
     def _estimates(self) -> Estimates:
         return self._fits.estimates
 
-    @cached_property
-    def _typed_keys(self) -> list[Any]:
-        return list(map(typed, self._fits.grouped.keys, self._kinds))
-
     def _keys(self) -> Columns:
-        return dict(zip(self.by, self._typed_keys, strict=True))
+        return dict(zip(self.by, self._fits.keys, strict=True))
 
     def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """What `slopewise fit --by --json` prints."""
@@ -103,7 +93,10 @@ class GroupModels(ManyModels):
         return head | self._records(level) | {"dropped": dropped, "notes": list(self.notes)}
 
     def _document(self, level: float = 0.95) -> Document:
-        keys = ([levels[code] for code in codes.tolist()] for codes, levels in self._fits.labels)
+        keys = (
+            [levels[code] for code in codes.tolist()]
+            for codes, levels in map(as_labels, self._fits.grouped.keys)
+        )
         names = ["/".join(parts) for parts in zip(*keys, strict=True)]
         title = f"Linear regression in {counted(len(self), 'group')} of {listed(self.by)}: {self.formula}"
         notes, rows = list(self.notes), rows_sentence(self._design, self._counts)
@@ -116,26 +109,33 @@ class GroupModels(ManyModels):
     def predict(self, data: Any) -> Floats:
         """One value for each row of `data`, from its group's model; NaN, with a warning, if it has none."""
         with self._new_rows(data) as source:
-            job = _Job(self._fits)
+            job = _Job(GroupPredictor(self._fits, self._keys_in(source)))
             return prediction.per_row(source, job.request, job.vector)
 
     def predict_interval(
         self, data: Any, level: float = 0.95, kind: str = "prediction", weights: str | None = None
     ) -> Table:
         """A table of prediction, lower, upper and note. The options are those of a single model's."""
-        job = self._job(level, kind, weights)
-        with self._new_rows(data, job.also.numbers) as source:
+        with self._new_rows(data, () if weights is None else (weights,)) as source:
+            job = self._job(source, level, kind, weights)
             return prediction.per_row(source, job.request, job.table)
 
-    def _job(self, level: float, kind: str, weights: str | None) -> _Job:
-        check_level(level)
-        for_new_row = is_for_new_row(self._design, kind, weights)
-        return _Job(self._fits, level, for_new_row, weights if for_new_row else None)
+    def _keys_in(self, source: Source) -> KeyRequest:
+        columns = zip(self.by, self._fits.directory.columns, strict=True)
+        numbers = (name for name, column in columns if column.takes_numbers and names_by_number(source, name))
+        return KeyRequest(self.by, tuple(numbers))
+
+    def _job(self, source: Source, level: float, kind: str, weights: str | None) -> _Job:
+        margins, for_new_row = self._fits.margins(level), is_for_new_row(self._design, kind, weights)
+        weighted = (weights,) if for_new_row and weights is not None else ()
+        return _Job(
+            GroupPredictor(self._fits, self._keys_in(source), margins, for_new_row, bool(weighted)), weighted
+        )
 
     def _beside_input(
         self, source: Source, level: float, kind: str, weights: str | None
     ) -> Iterator[pl.DataFrame]:
-        job, rows, failed = self._job(level, kind, weights), 0, Counter[str]()
+        job, rows, failed = self._job(source, level, kind, weights), 0, Counter[str]()
         for table, own in reader(self._design, "predict").map(
             source, job.beside, job.also._replace(whole_rows=True)
         ):
@@ -152,16 +152,17 @@ class GroupModels(ManyModels):
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    """Predictions, with an interval if there is a level."""
+    predictor: GroupPredictor
+    weights: tuple[str, ...] = ()
 
-    fits: GroupFits
-    level: float | None = None
-    for_new_row: bool = False
-    weights: str | None = None
+    @property
+    def fits(self) -> GroupFits:
+        return self.predictor.fits
 
     @property
     def also(self) -> Request:
-        return Request(() if self.weights is None else (self.weights,), self.fits.by)
+        keys = self.predictor.keys.also
+        return keys._replace(numbers=keys.numbers + self.weights)
 
     @property
     def request(self) -> Request:
@@ -169,7 +170,7 @@ class _Job:
         return Request(own.numbers + self.also.numbers, own.labels + self.also.labels)
 
     def __call__(self, frame: Frame) -> Predicted:
-        return self.fits.predict(frame, self.level, self.for_new_row, self.weights is not None)
+        return self.predictor(frame)
 
     def _gathered(self, source: Source) -> Predicted:
         parts = zip(*reader(self.fits.design, "predict").map(source, self, self.also), strict=True)

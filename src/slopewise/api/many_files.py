@@ -28,7 +28,7 @@ from slopewise.syntax.spelling import spell
 
 def save_groups(models: GroupModels, path: PathLike) -> None:
     grouped, counts = models._fits.grouped, models._counts
-    stack, keys = grouped.stack, zip(models.by, models._kinds, grouped.keys, strict=True)
+    stack, keys = grouped.stack, zip(models.by, models._fits.kinds, grouped.keys, strict=True)
     # The sums of a group too small to fit would give its rows away, and nothing needs them.
     lack = models._estimates.lack
     content = {
@@ -65,13 +65,13 @@ def groups_from(record: Record) -> GroupModels:
     keys = [_key_from(each, len(rows)) for each in record["by"]]
     grouped = Grouped(keys, stack, unpack(record["log_weights"], len(rows)))
     lack = unpack(record["lack"], len(rows)).astype(np.int8)
-    fits = GroupFits.of([each["name"] for each in record["by"]], grouped, lack)
+    by, kinds = [each["name"] for each in record["by"]], [Kind(each["kind"]) for each in record["by"]]
+    fits = GroupFits.of(by, kinds, grouped, lack)
     counts = counts_only(
         int(rows.sum()), record["dropped"], np.array(record["missing"]), record["zero_weight"]
     )
-    kinds = tuple(Kind(each["kind"]) for each in record["by"])
     return GroupModels(
-        fits, kinds, counts, record["no_group"], available_flavour(record["tables"]), tuple(record["notes"])
+        fits, counts, record["no_group"], available_flavour(record["tables"]), tuple(record["notes"])
     )
 
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,19 +12,19 @@ from numpy.typing import NDArray
 from slopewise.design.frame import Frame, reader, recode
 from slopewise.design.terms import Design
 from slopewise.errors import quoted
+from slopewise.inference.many.directory import Directory
 from slopewise.inference.many.estimates import Estimates
-from slopewise.inference.prediction import NO_NOTE, Predicted
+from slopewise.inference.prediction import NO_NOTE, Codes, Predicted
 from slopewise.inference.quality import critical_values
-from slopewise.moments.many import keys as key_columns
 from slopewise.moments.many.groups import Grouped
+from slopewise.moments.many.keys import Key, KeyRequest, is_missing, take, typed
 from slopewise.moments.many.solving import Solved, solve_stack
 from slopewise.moments.many.stretches import Inputs, pays_to_compile
 from slopewise.moments.plan import Indices
 from slopewise.moments.rows import MISSING, UNSEEN
-from slopewise.sources.base import Labels
-from slopewise.sources.labels import factorise_array
+from slopewise.sources.base import Floats, Kind
 
-_TILE_CELLS = 2**16
+_TILE_CELLS = 2**17
 _OWN_NOTES = (
     "the group's fit cannot identify this combination",
     "the weight is missing or not positive",
@@ -39,48 +37,32 @@ _UNIDENTIFIED, _NO_WEIGHT, _NO_FIT, _NEW_GROUP = range(len(_OWN_NOTES))
 @dataclass(frozen=True, eq=False)
 class GroupFits:
     by: tuple[str, ...]
+    kinds: tuple[Kind, ...]
     grouped: Grouped
     solved: Solved
     estimates: Estimates
 
     @classmethod
-    def of(cls, by: Sequence[str], grouped: Grouped, lack: NDArray[np.int8] | None = None) -> GroupFits:
+    def of(
+        cls, by: Sequence[str], kinds: Sequence[Kind], grouped: Grouped, lack: NDArray[np.int8] | None = None
+    ) -> GroupFits:
         stack = grouped.stack
         solved = solve_stack(stack, pays_to_compile(stack.features, len(stack.rows)))
-        return cls(tuple(by), grouped, solved, Estimates.of(stack, solved, grouped.log_weights, lack))
+        estimates = Estimates.of(stack, solved, grouped.log_weights, lack)
+        return cls(tuple(by), tuple(kinds), grouped, solved, estimates)
 
     @property
     def design(self) -> Design:
         return self.estimates.layout.design
 
     @cached_property
-    def labels(self) -> list[Labels]:
-        """The keys as any source spells them."""
-        return [key if isinstance(key, Labels) else factorise_array(key) for key in self.grouped.keys]
+    def keys(self) -> list[Key]:
+        """As the tables show them."""
+        return list(map(typed, self.grouped.keys, self.kinds))
 
     @cached_property
-    def _positions(self) -> list[dict[str, int]]:
-        return [{level: code for code, level in enumerate(levels)} for _, levels in self.labels]
-
-    @cached_property
-    def _trail(self) -> list[Indices]:
-        """For each further key, the sorted codes of the keys so far; and last, each final code's group."""
-        codes, trail = self.labels[0].codes.astype(np.intp), []
-        for more, levels in self.labels[1:]:
-            distinct, codes = np.unique(codes * len(levels) + more, return_inverse=True)
-            trail.append(distinct)
-        groups = np.full(max(len(codes), len(self.labels[0].levels)) + 1, -1)
-        groups[codes] = np.arange(len(codes))
-        return [*trail, groups]
-
-    def groups_of(self, keys: Sequence[Labels]) -> Indices:
-        """Each row's group, or -1."""
-        codes, *others = map(recode, keys, self._positions)
-        for more, (_, levels), distinct in zip(others, self.labels[1:], self._trail, strict=False):
-            both = codes * len(levels) + more
-            places = np.minimum(np.searchsorted(distinct, both), len(distinct) - 1)
-            codes = np.where((distinct[places] == both) & (more >= 0), places, -1)
-        return self._trail[-1][codes]
+    def directory(self) -> Directory:
+        return Directory(self.keys)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -92,55 +74,73 @@ class GroupFits:
             *(f"{quoted(name)} has a level that the fit never saw" for name in request.labels),
         )
 
-    def predict(
-        self, frame: Frame, level: float | None = None, for_new_row: bool = True, weighted: bool = False
-    ) -> Predicted:
-        """The frame's block ends with the keys as labels, and if `weighted`, with the new rows' weights."""
-        stack, keys = self.grouped.stack, frame.block.labels[-len(self.by) :]
-        groups = self.groups_of(keys)
-        codes = list(map(recode, frame.labels, stack.layout.level_positions, itertools.repeat(UNSEEN)))
-        note = self._obstacles(frame, keys, groups, codes)
-        frame.refuse_infinity(note == NO_NOTE)
-        prediction, variance = np.full((2, frame.rows), np.nan)
-        ready, step = np.flatnonzero(note == NO_NOTE), max(256, _TILE_CELLS // stack.features.count)
-        for rows in (ready[first : first + step] for first in range(0, len(ready), step)):
-            values = [each[rows] for each in frame.values]
-            inputs = Inputs.of(stack.features, stack.basis, values, [each[rows] for each in codes])
-            prediction[rows], variance[rows] = self.solved.apply(
-                stack, groups[rows], inputs, level is not None
-            )
-        note[ready[np.isnan(prediction[ready])]] = _UNIDENTIFIED
+    def margins(self, level: float) -> Floats:
+        """What turns the root of a variance over sigma² into each group's half-width."""
+        return np.asarray(critical_values(level, self.estimates.df_resid) * self.estimates.quality.sigma)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPredictor:
+    """Predictions, with an interval if there are margins."""
+
+    fits: GroupFits
+    keys: KeyRequest
+    margins: Floats | None = None
+    for_new_row: bool = False
+    weighted: bool = False  # The last numbers of each block are the new rows' weights.
+
+    def __call__(self, frame: Frame) -> Predicted:
+        stack, keys = self.fits.grouped.stack, self.keys.of(frame)
+        groups = self.fits.directory.groups_of(keys)
+        known = zip(frame.labels, stack.layout.level_positions, strict=True)
+        codes = [recode(labels, positions, UNSEEN) for labels, positions in known]
+        inputs = Inputs.of(stack.features, stack.basis, frame.values, codes)
+        prediction, variance = np.empty(frame.rows), None if self.margins is None else np.empty(frame.rows)
+        step = max(1024, _TILE_CELLS // stack.features.count)
+        for first in range(0, frame.rows, step):
+            rows = slice(first, first + step)
+            # A row that has no prediction takes any model here, and is blanked below.
+            models, own = np.maximum(groups[rows], 0), inputs.among(rows)
+            prediction[rows] = self.fits.solved.fitted(stack, models, own)
+            if variance is not None:
+                variance[rows] = self.fits.solved.variances(stack, models, own)
+        note = self._notes(frame, keys, groups, codes, prediction)
+        prediction[note != NO_NOTE] = np.nan
         if frame.offset is not None:
             prediction += frame.offset
-        if level is None:
+        if self.margins is None or variance is None:
             return Predicted(prediction, note, None)
-        own: Any = float(for_new_row)
-        if weighted:
+        if self.weighted:
             weights = frame.block.numbers[-1].astype(np.float64)
             note[~(weights > 0) & (note == NO_NOTE)] = _NO_WEIGHT
-            own = 1 / np.where(weights > 0, weights, np.nan)
-        margin = critical_values(level, self.estimates.df_resid[groups]) * self._sigma[groups]
-        return Predicted(prediction, note, np.sqrt(variance + own) * margin)
+            variance += 1 / np.where(weights > 0, weights, np.nan)
+        elif self.for_new_row:
+            variance += 1
+        return Predicted(prediction, note, np.sqrt(variance) * self.margins.take(groups))
 
-    @cached_property
-    def _sigma(self) -> Any:
-        return self.estimates.quality.sigma
-
-    def _obstacles(
-        self, frame: Frame, keys: Sequence[Labels], groups: Indices, codes: Sequence[Indices]
-    ) -> Any:
-        """For each row, the note that says why it has no prediction, if that is plain beforehand."""
-        note = np.full(frame.rows, NO_NOTE, dtype=np.int16)
-        note[self.estimates.lack[groups] != 0] = _NO_FIT
-        note[groups < 0] = _NEW_GROUP
-        numbers = frame.block.numbers[: len(reader(self.design, "predict").request.numbers)]
-        gaps = [
-            *map(np.isnan, numbers),
-            *(each == MISSING for each in codes),
-            *map(key_columns.is_missing, keys),
-        ]
-        for place, gap in reversed(
-            list(enumerate([*gaps, *(each == UNSEEN for each in codes)], len(_OWN_NOTES)))
-        ):
-            note[gap] = place
-        return note
+    def _notes(
+        self, frame: Frame, keys: Sequence[Key], groups: Indices, codes: Sequence[Indices], values: Floats
+    ) -> Codes:
+        """Why each row has no prediction. Refuses an infinity in one that would otherwise have."""
+        predict, lack = reader(frame.design, "predict"), self.fits.estimates.lack
+        is_sound = np.isfinite(values) & (groups >= 0)
+        for index in predict.present:
+            is_sound &= np.isfinite(frame.values[index])
+        for each in codes:
+            is_sound &= each >= 0
+        if lack.any():
+            is_sound &= lack.take(groups) == 0
+        notes, rows = np.full(frame.rows, NO_NOTE, dtype=np.int16), np.flatnonzero(~is_sound)
+        if len(rows):
+            causes = [
+                *(np.isnan(each[rows]) for each in frame.block.numbers[: len(predict.request.numbers)]),
+                *(each[rows] == MISSING for each in codes),
+                *(is_missing(take(key, rows)) for key in keys),
+                *(each[rows] == UNSEEN for each in codes),
+                groups[rows] < 0,
+                lack[groups[rows]] != 0,
+            ]
+            found = [*range(len(_OWN_NOTES), len(self.fits.notes)), _NEW_GROUP, _NO_FIT]
+            notes[rows] = np.select(causes, found, _UNIDENTIFIED)
+            frame.take(rows).refuse_infinity(notes[rows] == _UNIDENTIFIED)
+        return notes

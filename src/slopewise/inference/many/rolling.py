@@ -94,7 +94,7 @@ def fit_windows(
         models: Any = spans.past[ahead] - batch.start
         if len(models) and (np.diff(models) == 1).all():
             models = slice(models[0], models[-1] + 1)
-        fitted = solved.apply(stack, models, every.among(ahead), False)[0]
+        fitted = solved.fitted(stack, models, every.among(ahead))
         forecast[ahead] = np.where(own.is_fitted[models] & np.isfinite(fitted), fitted, np.nan)
 
     for _ in ordered_map(fit, zip(windows.batches, windows.cores(), strict=True)):

@@ -50,9 +50,13 @@ def add_stretches(recipe: Any, rows: Any, shifts: Any, stretches: Any, sums: Any
     columns = np.array([(each.ctypes.data, each.strides[0]) for each in rows.values], dtype=np.int64)
     size, lengths = len(recipe.features), stretches.stops - stretches.firsts
     feed = Feed(
-        *recipe,
+        recipe.lines,
+        recipe.features,
         columns,
-        *map(np.ascontiguousarray, (rows.weights, rows.cells, rows.order, shifts)),
+        np.ascontiguousarray(rows.weights),
+        np.ascontiguousarray(rows.cells),
+        np.ascontiguousarray(rows.order),
+        np.ascontiguousarray(shifts),
         np.zeros((3, _TILE), dtype=np.intp),
         aligned(2 * len(recipe.lines) + len(rows.cells) + 2, _TILE),
     )

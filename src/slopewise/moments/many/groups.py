@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from slopewise.design.binding import is_plain_number
 from slopewise.design.frame import Frame, only_used, reader
 from slopewise.design.layout import Levels, ordered_levels
 from slopewise.design.terms import Design
@@ -17,17 +16,19 @@ from slopewise.errors import SlopewiseError, counted, quoted
 from slopewise.moments.basis import Basis
 from slopewise.moments.many import keys as key_columns
 from slopewise.moments.many.features import Features, features_for
-from slopewise.moments.many.keys import Key
+from slopewise.moments.many.keys import Key, KeyRequest
 from slopewise.moments.many.stack import Stack
 from slopewise.moments.many.stretches import Inputs, Stretches, add_stretches, pays_to_compile, scaled_basis
 from slopewise.moments.many.tally import screen
 from slopewise.moments.moments import require_rows
 from slopewise.moments.plan import Indices
 from slopewise.moments.sums import Sums, merge
-from slopewise.sources.base import Column, Floats, Request, Source
+from slopewise.sources.base import Column, Floats, Source
+from slopewise.sources.parallel import ordered_map
 
 MAX_CELLS = 100_000_000  # Groups times columns². The sums take eight bytes for each.
 _FEW_ROWS = 24
+_THREADED_PRODUCTS = 2**21
 _LOOSE_CELLS, _LOOSE_PIECES = 2**21, 32
 
 
@@ -58,8 +59,8 @@ def check_size(groups: int, features: Features) -> None:
 def gather_groups(design: Design, source: Source, by: Sequence[str]) -> Gathered:
     """The groups as one piece, with keys and levels in order."""
     basis, columns = scaled_basis(design, source), list(map(source.column, by))
-    plain = tuple(name for name in by if is_plain_number(source, name) and not source.column(name).single)
-    gathered = _gather(basis, source, by, plain)
+    plain = tuple(name for name in by if key_columns.names_by_number(source, name))
+    gathered = _gather(basis, source, KeyRequest(by, plain))
     if not gathered.counts.rows + gathered.counts.dropped and gathered.keyless:
         raise SlopewiseError(
             f"{' or '.join(map(quoted, by))} is missing in every row. Group by another column."
@@ -68,7 +69,7 @@ def gather_groups(design: Design, source: Source, by: Sequence[str]) -> Gathered
     grouped = _compact(gathered.pieces)
     # Whole numbers arrive as floats where some are missing, and long ones may then have been rounded.
     if any(map(_may_be_rounded, grouped.keys)):
-        grouped = _compact(_gather(basis, source, by, ()).pieces)
+        grouped = _compact(_gather(basis, source, KeyRequest(by)).pieces)
     elif gathered.keyless:
         grouped = replace(grouped, keys=list(map(_whole_if_possible, grouped.keys)))
     return replace(gathered, pieces=(_ordered(grouped, columns),))
@@ -79,34 +80,32 @@ def _is_float(key: Any) -> bool:
 
 
 def _may_be_rounded(key: Any) -> bool:
-    return _is_float(key) and bool(np.abs(key).max() >= 2**53)
+    return _is_float(key) and bool(np.abs(key).max() >= key_columns.LARGEST_EXACT)
 
 
 def _whole_if_possible(key: Any) -> Any:
     return key.astype(np.int64) if _is_float(key) and (key == np.floor(key)).all() else key
 
 
-def _gather(basis: Basis, source: Source, by: Sequence[str], as_numbers: tuple[str, ...]) -> Gathered:
-    also = Request(as_numbers, tuple(name for name in by if name not in as_numbers))
-    work = partial(_summarise, basis, [name in as_numbers for name in by], source.expected_rows)
-    return reader(basis.plan.design).reduce(source, work, _merge, also)
+def _gather(basis: Basis, source: Source, wanted: KeyRequest) -> Gathered:
+    work = partial(_summarise, basis, wanted, source.expected_rows)
+    return reader(basis.plan.design).reduce(source, work, _merge, wanted.also)
 
 
-def _summarise(basis: Basis, as_numbers: Sequence[bool], expected_rows: int, frame: Frame) -> Gathered:
-    request, block = reader(frame.design).request, frame.block
-    numbers, labels = iter(block.numbers[len(request.numbers) :]), iter(block.labels[len(request.labels) :])
-    keys: list[Key] = [next(numbers) if is_number else next(labels) for is_number in as_numbers]
-    keyless = np.logical_or.reduce([key_columns.is_missing(key) for key in keys])
+def _summarise(basis: Basis, wanted: KeyRequest, expected_rows: int, frame: Frame) -> Gathered:
+    keys = wanted.of(frame)
+    keyless = reduce(np.logical_or, map(key_columns.is_missing, keys))
     if keyless.any():
         keyed = np.flatnonzero(~keyless)
         frame, keys = frame.take(keyed), [key_columns.take(key, keyed) for key in keys]
     usable, counts = screen(frame)
     order, starts = key_columns.sort_rows(keys, None if usable is None else ~usable)
     keys = [key_columns.take(key, order[starts]) for key in keys]
-    rows = np.diff(starts, append=len(order))
+    rows = np.concatenate([starts[1:], [len(order)]])[: len(starts)] - starts
     if usable is not None and len(order):
-        rows, order = np.add.reduceat(usable[order], starts, dtype=np.intp), order[usable[order]]
-    factors = [only_used(each, order) for each in frame.labels]
+        is_used = usable[order]
+        rows, order = np.add.reduceat(is_used, starts, dtype=np.intp), order[is_used]
+    factors = [only_used(each, slice(None) if usable is None else usable) for each in frame.labels]
     features = features_for(basis.plan, tuple(levels or ("",) for _, levels in factors))
     check_size(len(rows), features)
 
@@ -118,10 +117,18 @@ def _summarise(basis: Basis, as_numbers: Sequence[bool], expected_rows: int, fra
     if frame.weights is not None and len(order):
         log_weights[filled] = np.add.reduceat(np.log(frame.weights[order], dtype=np.float64), firsts[filled])
     sums = np.empty((len(rows), 2, features.entries))
-    compiled = pays_to_compile(features, max(expected_rows, block.rows))
-    add_stretches(features, inputs, shifts, Stretches(firsts, stops, rows >= 0), sums, False, compiled)
+    compiled = pays_to_compile(features, max(expected_rows, frame.block.rows))
+
+    def add(groups: slice) -> None:
+        stretches = Stretches(firsts[groups], stops[groups], rows[groups] >= 0)
+        add_stretches(features, inputs, shifts[:, groups], stretches, sums[groups], False, compiled)
+
+    # A source's only block has no others to keep the cores busy.
+    is_alone = frame.block.rows >= expected_rows and len(order) * features.entries >= _THREADED_PRODUCTS
+    half = int(np.searchsorted(firsts, len(order) // 2))
+    list(ordered_map(add, [slice(half), slice(half, None)] if is_alone else [slice(None)]))
     piece = Grouped(keys, Stack(basis, features, sums, shifts, rows), log_weights)
-    return Gathered((piece,), counts, block.rows - frame.rows)
+    return Gathered((piece,), counts, frame.block.rows - frame.rows)
 
 
 def _typical(inputs: Inputs, firsts: Indices, stops: Indices) -> Floats:

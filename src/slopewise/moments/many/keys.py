@@ -3,22 +3,52 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.design.frame import Mask, recode
+from slopewise.design.binding import is_plain_number
+from slopewise.design.frame import Frame, Mask, reader, recode
 from slopewise.design.layout import ordered_levels
 from slopewise.design.terms import Factor
 from slopewise.moments.plan import Indices
-from slopewise.sources.base import Column, Kind, Labels
-from slopewise.sources.labels import label_of
+from slopewise.sources.base import Column, Kind, Labels, Request, Source
+from slopewise.sources.labels import factorise_array, label_of
 
 Key = NDArray[Any] | Labels  # One grouping column. Numbers in memory are spared the trip through text.
 
+LARGEST_EXACT = 2**53  # Whole numbers from here on are rounded when they become floats.
 _MOST_CODES = 2**29
+
+
+class KeyRequest(NamedTuple):
+    """The grouping columns, and those of them that are read as numbers."""
+
+    by: Sequence[str]
+    numbers: tuple[str, ...] = ()
+
+    @property
+    def also(self) -> Request:
+        return Request(self.numbers, tuple(name for name in self.by if name not in self.numbers))
+
+    def of(self, frame: Frame) -> list[Key]:
+        """The keys of a frame that was read with `also` next after the design's own columns."""
+        own, block = reader(frame.design, frame.purpose).request, frame.block
+        numbers, labels = iter(block.numbers[len(own.numbers) :]), iter(block.labels[len(own.labels) :])
+        return [next(numbers) if name in self.numbers else next(labels) for name in self.by]
+
+
+def names_by_number(source: Source, name: str) -> bool:
+    """A float32 has the label 0.1, but is not that number."""
+    return is_plain_number(source, name) and not source.column(name).single
+
+
+def as_labels(key: Key) -> Labels:
+    """As any source spells them."""
+    return key if isinstance(key, Labels) else factorise_array(key)
 
 
 def is_missing(key: Key) -> Mask:
@@ -37,11 +67,9 @@ def joined(parts: Sequence[Any]) -> Key:
 def joined_labels(parts: Sequence[Labels]) -> Labels:
     if all(levels == parts[0].levels for _, levels in parts):
         return Labels(np.concatenate([codes for codes, _ in parts]), parts[0].levels)
-    positions: dict[str, int] = {}
-    place = positions.setdefault
-    codes = [
-        np.array([*[place(level, len(positions)) for level in levels], -1])[own] for own, levels in parts
-    ]
+    positions = dict(zip(dict.fromkeys(itertools.chain(*(part.levels for part in parts))), itertools.count()))
+    lookups = (np.fromiter(map(positions.__getitem__, part.levels), np.intp) for part in parts)
+    codes = [np.append(lookup, -1)[part.codes] for lookup, part in zip(lookups, parts, strict=True)]
     return Labels(np.concatenate(codes), tuple(positions))
 
 
@@ -79,7 +107,7 @@ def _codes(key: Key) -> tuple[NDArray[np.int64], int]:
         return key.codes.astype(np.int64), len(key.levels)
     if len(key):
         low, high = key.min().item(), key.max().item()
-        if high - low < _MOST_CODES and max(high, -low) < 2**53:
+        if high - low < _MOST_CODES and max(high, -low) < LARGEST_EXACT:
             whole = key.astype(np.int64, copy=False)
             if key.dtype.kind != "f" or (whole == key).all():
                 return whole - int(low), int(high - low) + 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,36 +42,52 @@ class Solved:
     results: Floats  # As `lanes.solve` leaves them.
 
     @np.errstate(all="ignore")
-    def apply(
-        self, stack: Stack, models: Indices | slice, inputs: Inputs, variances: bool
-    ) -> tuple[Floats, Floats]:
-        """Each row's fitted value under its model (NaN if unidentified), and variance over sigma²."""
-        basis, count = stack.basis, len(inputs.values[0])
-        design, shifts, results = basis.plan.design, stack.shifts[:, models], self.results
-        rows = np.array(
-            feature_values(stack.features.recipe, inputs.values, shifts, inputs.cells, np.ones(count))
-        )
-        is_common = self.features.shape[1] == 1
-        rows = (
-            rows[self.features[:-1, 0]] if is_common else rows[self.features[:-1, models], np.arange(count)]
-        )
+    def fitted(self, stack: Stack, models: Indices | slice, inputs: Inputs) -> Floats:
+        """Each row's value under its model, or NaN if the model cannot identify it."""
+        basis, rows = stack.basis, self._rows(stack, models, inputs)
+        response = basis.plan.design.response
+        fitted = self._along(len(rows), models, rows)
+        if basis.plan.shifted[len(basis.plan.design.terms), (response,)]:
+            fitted += stack.shifts[response][models]
+        if len(self._aliased):
+            doubtful = np.flatnonzero(self.rank[models] < len(rows))
+            theirs = doubtful + models.start if isinstance(models, slice) else models[doubtful]
+            rows = [each[doubtful] for each in rows]
+            for column in self._aliased:
+                strays = np.abs(self._along(column, theirs, rows)) > self.results[lanes.SLACK, column, theirs]
+                fitted[doubtful[strays & (self.results[lanes.KEPT, column, theirs] == 0)]] = np.nan
+        return fitted if basis.exponent is None else fitted / basis.scale[response]
 
-        def along(direction: int) -> Floats:
-            own = results[lanes.DIRECTIONS : lanes.DIRECTIONS + min(direction + 1, len(rows)), direction]
-            return np.asarray(np.einsum("ij,ij->j", rows[: len(own)], own[:, models]))
+    @np.errstate(all="ignore")
+    def variances(self, stack: Stack, models: Indices, inputs: Inputs) -> Floats:
+        """Of the fitted values, over sigma²."""
+        rows, variances = self._rows(stack, models, inputs), np.zeros(len(models))
+        for column in range(len(rows)):
+            squares = np.square(self._along(column, models, rows))
+            variances += (
+                squares * self.results[lanes.KEPT, column][models] if column in self._aliased else squares
+            )
+        return variances * _weight_scale(stack.basis)
 
-        fitted, variance = along(len(rows)), np.zeros(count)
-        if basis.plan.shifted[len(design.terms), (design.response,)]:
-            fitted += shifts[design.response]
-        is_kept = results[lanes.KEPT, :-1][:, models] > 0
-        for direction in range(len(rows)) if variances else np.flatnonzero(~is_kept.all(axis=1)).tolist():
-            size = np.abs(along(direction))
-            fitted[~is_kept[direction] & (size > results[lanes.SLACK, direction, models])] = np.nan
-            if variances:
-                variance += size * size * is_kept[direction]
-        if basis.exponent is None:
-            return fitted, variance
-        return fitted / basis.scale[design.response], variance * _weight_scale(basis)
+    @cached_property
+    def _aliased(self) -> list[int]:
+        """The columns that some model sets aside."""
+        return np.flatnonzero(~self.results[lanes.KEPT, :-1].all(axis=1)).tolist()
+
+    def _rows(self, stack: Stack, models: Indices | slice, inputs: Inputs) -> list[Floats]:
+        """Each row's predictors, under its model's shift and coding."""
+        count, design = len(inputs.values[0]), stack.basis.plan.design
+        shifts = [0.0 if i == design.response else each[models] for i, each in enumerate(stack.shifts)]
+        values = feature_values(stack.features.recipe, inputs.values, shifts, inputs.cells, np.ones(count))
+        if self.features.shape[1] == 1:
+            return [values[feature] for feature in self.features[:-1, 0].tolist()]
+        return list(np.array(values)[self.features[:-1, models], np.arange(count)])
+
+    def _along(self, direction: int, models: Indices | slice, rows: list[Floats]) -> Floats:
+        total = np.zeros(len(rows[0]) if rows else len(self.rank[models]))
+        for column, values in enumerate(rows[: direction + 1]):
+            total += values * self.results[lanes.DIRECTIONS + column, direction][models]
+        return total
 
 
 def _weight_scale(basis: Basis) -> float:

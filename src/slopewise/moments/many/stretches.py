@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from slopewise.sources.base import Block, Floats, Source
 
 _LOADING = 2**20  # NumPy sums about so many products in the time that loading Numba takes.
 _CALLS = 100  # What NumPy's calls cost for each pair of columns, in products.
+_CACHED_PRODUCTS = 2**15
 _SAMPLE_ROWS = 63
 _NO_WEIGHTS, _AS_THEY_STAND = np.zeros(0), np.zeros(0, dtype=np.intp)
 
@@ -113,53 +114,46 @@ def add_stretches(
 
         compiled_sums.add_stretches(features.recipe, rows, shifts, stretches, sums, adding)
         return
-    firsts, stops, restarts, backward = stretches
-    if backward:
-        firsts, stops, restarts, shifts, sums = (
-            firsts[::-1],
-            stops[::-1],
-            restarts[::-1],
-            shifts[:, ::-1],
-            sums[::-1],
-        )
-    counts = stops - firsts
+    along = slice(None, None, -1 if stretches.backward else 1)
+    firsts, stops, restarts = (each[along] for each in stretches[:3])
+    sums, counts = sums[along], stops - firsts
     ends = np.cumsum(counts)
     model = np.repeat(np.arange(len(counts)), counts)
     picked = np.arange(len(model)) + (stops - ends)[model]
     run_starts = np.maximum.accumulate(np.where(restarts, ends - counts, 0))
     filled = np.flatnonzero(ends > run_starts)
+    depth = np.arange(len(model)) - run_starts[model]
+    steps = list(_doublings(depth, stops[model] - 1 - picked if restarts.all() else None))
+    if not adding:
+        sums[:] = 0.0
+    width = max(1, _CACHED_PRODUCTS // max(1, len(model)))
     with np.errstate(all="ignore"):
-        products = _products(features, rows, picked, shifts[:, model])
-        running = _running_sums(products, np.arange(len(model)) - run_starts[model], bool(restarts.all()))[
-            ends[filled] - 1
-        ]
-        if adding:
-            running += DD(sums[filled, 0], sums[filled, 1])
-        else:
-            sums[:] = 0.0
-    sums[filled, 0], sums[filled, 1] = running.hi, running.lo
+        left, right = _factors(features, rows, picked, shifts[:, along][:, model])
+        for first in range(0, features.entries, width):
+            entries = slice(first, first + width)
+            terms = (left[features.pairs[0][entries]] * right[features.pairs[1][entries]]).T
+            for later, earlier in steps:
+                terms[later] += terms[earlier]
+            DD(sums[:, 0], sums[:, 1])[filled, entries] += terms[ends[filled] - 1]
 
 
-def _products(features: Features, rows: Inputs, picked: Indices, shifts: Floats) -> DD:
-    """(rows, entries)"""
+def _factors(features: Features, rows: Inputs, picked: Indices, shifts: Floats) -> tuple[DD, DD]:
+    """(features, rows), with the weights and without."""
     one, rows = DD(np.ones(len(picked))), rows.among(rows.order[picked] if len(rows.order) else picked)
     lines = feature_values(features.recipe, DD(np.array(rows.values)), DD(shifts), rows.cells, one)
-    right = DD(np.array([line.hi for line in lines]), np.array([line.lo for line in lines]))
-    left = right * DD(rows.weights) if len(rows.weights) else right
-    return (left[features.pairs[0]] * right[features.pairs[1]]).T.apply(np.ascontiguousarray)
+    plain = DD(np.array([line.hi for line in lines]), np.array([line.lo for line in lines]))
+    return plain * DD(rows.weights) if len(rows.weights) else plain, plain
 
 
-def _running_sums(terms: DD, depth: Indices, only_totals: bool) -> DD:
-    """Each term plus the `depth` terms before it, by doubling. With `only_totals`, just each run's last."""
-    live = np.flatnonzero(depth)
-    if only_totals:
-        lasts = np.flatnonzero(np.append(depth[1:], 0) == 0)
-        remaining = lasts[np.searchsorted(lasts, np.arange(len(depth)))] - np.arange(len(depth))
-    step = 1
+def _doublings(depth: Indices, remaining: Indices | None) -> Iterator[tuple[Indices, Indices]]:
+    """Additions that leave each term plus the `depth` terms before it.
+
+    Given how many terms remain after each in its run, only the runs' last terms are completed.
+    """
+    live, step = np.flatnonzero(depth), 1
     while len(live):
-        if only_totals:
-            live = live[remaining[live] % (2 * step) == 0]
-        terms[live] += terms[live - step]
+        if remaining is not None:
+            live = live[remaining[live] & step == 0]
+        yield live, live - step
         step *= 2
         live = live[depth[live] >= step]
-    return terms
