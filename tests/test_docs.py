@@ -6,10 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-import typer.main
 
 import slopewise as sw
-from slopewise.cli.app import build_app
+from slopewise.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -65,6 +64,6 @@ def test_the_reference_has_every_public_name():
 
 def test_the_command_line_page_has_every_option():
     page = (ROOT / "docs" / "command-line.md").read_text("utf-8")
-    commands = typer.main.get_command(build_app()).commands.values()
+    commands = app.commands.values()
     flags = {flag for command in commands for parameter in command.params for flag in parameter.opts}
     assert sorted(flag for flag in flags if flag.startswith("--") and f"`{flag}" not in page) == []

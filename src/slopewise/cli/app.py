@@ -6,16 +6,13 @@ import os
 import signal
 import sys
 import warnings
-from importlib import import_module
-from typing import Annotated
 
-import typer
+import click
 
 from slopewise import __version__
-from slopewise.cli.paths import checking_paths
+from slopewise.cli import correlate, explain, fit, minimize, predict, report, select
 from slopewise.errors import SlopewiseError
 
-COMMANDS = ("fit", "predict", "correlate", "explain", "select", "report", "minimize")
 EXAMPLES = """\b
 Examples:
   slopewise fit "mass ~ flipper + species" penguins.csv --save model.json
@@ -25,35 +22,20 @@ Examples:
 """
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"slopewise {__version__}")
-        raise typer.Exit
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # In the order of use, not of the alphabet.
 
 
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
-    ] = False,
-) -> None:
+@click.group(
+    cls=_Commands,
+    commands=[each.command for each in (fit, predict, correlate, explain, select, report, minimize)],
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, message="slopewise %(version)s", help="Print the version.")
+def app() -> None:
     """Linear regression and gradient descent: exact, fast and plainly explained."""
-
-
-def build_app() -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,  # Users' text appears in usage errors, and must not be read as markup.
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback(epilog=EXAMPLES)(_root)
-    for name in COMMANDS:
-        module = import_module(f"slopewise.cli.{name}")
-        app.command(name, epilog=module.EXAMPLES, cls=getattr(module, "Command", None))(
-            checking_paths(module.command)
-        )
-    return app
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
@@ -72,10 +54,17 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         try:
-            build_app()()
+            # Click's own main would exit 1 on Ctrl-C and on a closed pipe.
+            with app.make_context("slopewise", sys.argv[1:]) as context:
+                app.invoke(context)
         finally:
             gc.freeze()
             sys.stdout.flush()
+    except click.exceptions.Exit as end:
+        sys.exit(end.exit_code)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
     except SlopewiseError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -1,18 +1,12 @@
 """The `--scheduler` flag, which hands a command's files to the workers of a Dask cluster."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-_FLAG = typer.Option(
-    "--scheduler", metavar="ADDRESS", help="A Dask scheduler, whose workers are to read the files."
-)
-SCHEDULER = inspect.Parameter(
-    "scheduler", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, _FLAG]
-)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Have a Dask cluster read the files.")
 
 
 @contextmanager

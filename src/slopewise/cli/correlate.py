@@ -1,13 +1,13 @@
 """`slopewise correlate`."""
 
 import csv
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from slopewise.cli.options import Level
-from slopewise.cli.printing import JsonFlag, show
+import slopewise as sw
+from slopewise.cli import options
+from slopewise.cli.printing import show
 from slopewise.cli.reading import reads_files
 
 EXAMPLES = """\b
@@ -18,32 +18,19 @@ Examples:
 """
 
 
+@click.command("correlate", epilog=EXAMPLES)
+@options.files
+@click.option("--target", metavar="COLUMN", help="Rank the others against this one.")
+@click.option("--columns", multiple=True, metavar="A,B,...", help='Only these. "Quote" a name with a comma.')
+@click.option(
+    "--method", metavar="KIND", help="pearson (default), spearman (ranks) or partial (given the rest)."
+)
+@options.level
+@options.plot("a heat map")
+@options.as_json
 @reads_files
-def command(
-    data: Any,
-    target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Rank the others against this one.")
-    ] = None,
-    columns: Annotated[
-        list[str] | None,
-        typer.Option(metavar="A,B,...", help='Only these. Put a name with a comma in "quotes".'),
-    ] = None,
-    method: Annotated[
-        str, typer.Option(help="pearson, spearman (ranks) or partial (given the rest).")
-    ] = "pearson",
-    level: Level = 0.95,
-    plot: Annotated[Path | None, typer.Option(help="Draw a heat map to this .png, .svg or .pdf.")] = None,
-    as_json: JsonFlag = False,
-) -> None:
+def command(columns: tuple[str, ...], plot: str | None, as_json: bool, **keywords: Any) -> None:
     """Show how strongly the numeric columns move together."""
-    from slopewise.api.correlate import correlations
-    from slopewise.api.pictures import picture_format, save_figure
-
-    if plot:
-        picture_format(plot)
-    lines = [line for each in columns or () for line in each.splitlines()]
+    lines = [line for each in columns for line in each.splitlines()]
     names = [name for row in csv.reader(lines, skipinitialspace=True) for name in row if name]
-    result = correlations(data, names if columns else None, method, target, level)
-    if plot:
-        save_figure(result.plot(), plot)
-    show(result, as_json)
+    show(sw.correlations(columns=names if columns else None, **options.given(keywords)), as_json, plot)

@@ -1,12 +1,12 @@
 """`slopewise explain`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from slopewise.cli.options import Cluster, Formula, Level, Weights
-from slopewise.cli.printing import JsonFlag, show
+import slopewise as sw
+from slopewise.cli import options
+from slopewise.cli.printing import show
 from slopewise.cli.reading import reads_files
 
 EXAMPLES = """\b
@@ -17,26 +17,18 @@ Examples:
 """
 
 
+@click.command("explain", epilog=EXAMPLES)
+@options.formula
+@options.files
+@options.weights
+@options.cluster
+@click.option(
+    "--small", type=float, metavar="X", help="Too small a partial correlation to matter (default 0.1)."
+)
+@options.level
+@options.plot("the shares")
+@options.as_json
 @reads_files
-def command(
-    formula: Formula,
-    data: Any,
-    weights: Weights = None,
-    cluster: Cluster = None,
-    small: Annotated[
-        float, typer.Option(help="A partial correlation under this is too small to matter.")
-    ] = 0.1,
-    level: Level = 0.95,
-    plot: Annotated[Path | None, typer.Option(help="Draw the shares to this .png, .svg or .pdf.")] = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Say which predictors matter, which are redundant and which are unrelated."""
-    from slopewise.api.explain import explain
-    from slopewise.api.pictures import picture_format, save_figure
-
-    if plot:
-        picture_format(plot)
-    result = explain(formula, data, weights=weights, cluster=cluster, small=small, level=level)
-    if plot:
-        save_figure(result.plot(), plot)
-    show(result, as_json)
+def command(plot: str | None, as_json: bool, **keywords: Any) -> None:
+    """Say which predictors matter, are redundant or are unrelated."""
+    show(sw.explain(**options.given(keywords)), as_json, plot)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import slopewise as sw
 from slopewise.api.model import as_records
 from slopewise.api.output import replacing
-from slopewise.api.pictures import picture_format, save_figure
+from slopewise.api.pictures import save_figure
 from slopewise.cli.printing import print_json
 from slopewise.design.binding import needed_names
 from slopewise.design.formula import responses_of
@@ -55,8 +55,6 @@ def _check(kind: _Kind, options: Options) -> None:
         needs = "--window" if stray in ("order", "min_rows") else "--penalty"
         problem = f"does not go with {kind.name}. Leave it out" if kind.name else f"needs {needs}"
         raise SlopewiseError(f"--{stray.replace('_', '-')} {problem}.")
-    if "plot" in options:
-        picture_format(options["plot"])
 
 
 def run(formula: str, data: Any, level: float, options: Options) -> None:

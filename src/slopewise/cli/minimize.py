@@ -1,14 +1,16 @@
 """`slopewise minimize`: descend a typed function, and show the steps."""
 
 import re
+import sys
 from itertools import pairwise
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperCommand
+import click
 
-from slopewise.cli.printing import JsonFlag, show
+import slopewise as sw
+from slopewise.cli import options
+from slopewise.cli.paths import check_paths
+from slopewise.cli.printing import show
 from slopewise.errors import SlopewiseError, quoted
 
 MOST_RATES = 8
@@ -20,10 +22,10 @@ Examples:
 """
 
 
-class Command(TyperCommand):
+class _Command(click.Command):
     """Takes a function with a leading minus, such as "-x exp(-x)", as text and not as options."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         shielded = [
             f" {word}" if re.match("-(?!-|h$)", word) and before != "--plot" else word
             for before, word in pairwise(["", *args])
@@ -31,41 +33,37 @@ class Command(TyperCommand):
         return super().parse_args(ctx, shielded)
 
 
+@click.command("minimize", cls=_Command, epilog=EXAMPLES)
+@click.argument("function", help="Such as 'x^2/2 - 2x'.")
+@click.option("--start", required=True, metavar="POINT", help="Where to start: -4, or x=-1.2,y=1.")
+@click.option("--rate", metavar="RATES", help="The rate, or several to compare: 0.5,1.5,2.1.")
+@click.option(
+    "--method",
+    metavar="KIND",
+    help="fixed, momentum, adam, adaptive or lbfgs (default: fixed with a rate, else lbfgs).",
+)
+@click.option("--tol", type=float, metavar="X", help="Stop once the gradient is this small.")
+@click.option("--max-steps", type=int, metavar="N", help="Give up after so many steps (default 100000).")
+@options.plot("the steps")
+@options.as_json
 def command(
-    function: Annotated[str, typer.Argument(help="The function, such as 'x^2/2 - 2x'.")],
-    start: Annotated[str, typer.Option(metavar="POINT", help="Where to start: -4, or x=-1.2,y=1.")],
-    rate: Annotated[
-        str | None, typer.Option(metavar="RATES", help="The rate, or several to compare: 0.5,1.5,2.1.")
-    ] = None,
-    method: Annotated[
-        str,
-        typer.Option(help="fixed, momentum, adam, adaptive or lbfgs. auto: fixed with a rate, else lbfgs."),
-    ] = "auto",
-    tol: Annotated[float | None, typer.Option(help="Stop once the gradient is this small.")] = None,
-    max_steps: Annotated[int, typer.Option(help="Give up after so many steps.")] = 100_000,
-    plot: Annotated[Path | None, typer.Option(help="Draw the steps to this .png, .svg or .pdf.")] = None,
-    as_json: JsonFlag = False,
+    function: str, start: str, rate: str | None, plot: str | None, as_json: bool, **keywords: Any
 ) -> None:
     """Minimise a function by gradient descent. Exits 1 if a run does not converge."""
-    from slopewise.api.minimize import minimize
-    from slopewise.api.pictures import picture_format, save_figure
+    from slopewise.api.pictures import save_figure
     from slopewise.api.run import Comparison
 
-    if plot:
-        picture_format(plot)
+    check_paths({"plot": plot})
     x0 = _start(start)
     rates = [None] if rate is None else [_number("--rate", piece) for piece in rate.split(",")]
     if len(rates) > MOST_RATES:
         raise SlopewiseError(f"--rate lists {len(rates)} rates. Compare at most {MOST_RATES} at a time.")
-    runs = [
-        minimize(function.strip(), x0, rate=each, method=method, tol=tol, max_steps=max_steps)
-        for each in rates
-    ]
+    runs = [sw.minimize(function.strip(), x0, rate=each, **options.given(keywords)) for each in rates]
     show(runs[0] if len(runs) == 1 else Comparison(runs), as_json)
     if plot:
         save_figure(runs[0].plot(*runs[1:]), plot)
     if not all(run.converged for run in runs):
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _number(option: str, text: str) -> float:

@@ -1,9 +1,7 @@
 """Checks on a command's paths, before it starts work."""
 
 import contextlib
-import functools
 import os
-from collections.abc import Callable
 from typing import Any
 
 from slopewise.errors import SlopewiseError, quoted
@@ -11,14 +9,13 @@ from slopewise.errors import SlopewiseError, quoted
 _OUTPUTS = ("output", "save", "plot")
 
 
-def checking_paths(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        _check_order(arguments)
-        _check_outputs(arguments)
-        command(**arguments)
+def check_paths(arguments: dict[str, Any]) -> None:
+    _check_order(arguments)
+    _check_outputs(arguments)
+    if arguments.get("plot") is not None:
+        from slopewise.api.pictures import picture_format
 
-    return run
+        picture_format(arguments["plot"])
 
 
 def _check_order(arguments: dict[str, Any]) -> None:

@@ -2,13 +2,11 @@
 
 import sys
 from contextlib import nullcontext
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from slopewise.api.output import replacing
-from slopewise.cli.options import Level, Weights
-from slopewise.cli.printing import JsonFlag
+from slopewise.cli import options
 from slopewise.cli.reading import reads_files
 from slopewise.errors import SlopewiseError, printable, quoted
 
@@ -20,26 +18,30 @@ Examples:
 """
 
 
+@click.command("predict", epilog=EXAMPLES)
+@click.argument("model_file", metavar="MODEL", help="A model saved by `fit --save`.")
+@options.files
+@click.option("--output", "-o", metavar="FILE", help="Write here, in the extension's format.")
+@options.level
+@click.option("--kind", default="prediction", metavar="KIND", help="prediction (default) or confidence.")
+@options.weights
+@options.as_json
 @reads_files
 def command(
-    model_file: Annotated[str, typer.Argument(metavar="MODEL", help="A model saved by `fit --save`.")],
+    model_file: str,
     data: Any,
-    output: Annotated[
-        str | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write here, in the extension's format."),
-    ] = None,
-    level: Level = 0.95,
-    kind: Annotated[
-        str, typer.Option(help="prediction (for one row) or confidence (for the mean).")
-    ] = "prediction",
-    weights: Weights = None,
-    as_json: JsonFlag = False,
+    output: str | None,
+    level: float,
+    kind: str,
+    weights: str | None,
+    as_json: bool,
 ) -> None:
     """Predict every row of a file, keeping its columns and order.
 
     If the file has the response, the predictions' scores go to standard error.
     """
     from slopewise.api.load import load
+    from slopewise.api.output import replacing
     from slopewise.api.scoring import Scorer
     from slopewise.cli.json_rows import write_json
     from slopewise.sources.writing import write_tables

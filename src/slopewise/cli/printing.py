@@ -3,18 +3,14 @@
 import json
 import math
 import sys
-from typing import Annotated, Any, Protocol
-
-import typer
-
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print strict JSON (null for NaN) instead of text.")]
+from typing import Any
 
 
-class Result(Protocol):
-    def to_dict(self) -> dict[str, Any]: ...
+def show(result: Any, as_json: bool, plot: str | None = None) -> None:
+    if plot:
+        from slopewise.api.pictures import save_figure
 
-
-def show(result: Result, as_json: bool) -> None:
+        save_figure(result.plot(), plot)
     if as_json:
         print_json(result.to_dict())
     else:

@@ -2,52 +2,39 @@
 
 import dataclasses
 import functools
-import inspect
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from slopewise.api.read import read
-from slopewise.cli.cluster import SCHEDULER, connection
+from slopewise.cli import cluster, options
+from slopewise.cli.paths import check_paths
 from slopewise.sources.hints import Hints
 from slopewise.sources.progress import Advance, watching
 
 PATIENCE = 0.5  # Seconds of work before a bar appears.
 
-_Files = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="FILE...", help="Data files or patterns; - is standard input.", show_default=False
-    ),
-]
-
-
-def _flag(hint: dataclasses.Field[Any]) -> inspect.Parameter:
-    flag = typer.Option(f"--{hint.name.replace('_', '-')}", **hint.metadata)
-    annotation = Annotated[list[str] | None, flag] if hint.name == "missing" else Annotated[str | None, flag]
-    return inspect.Parameter(hint.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Turns a command's `data` parameter into FILE... and a flag for each hint of `sw.read`."""
-    signature = inspect.signature(command, eval_str=True)
-    flags = [_flag(hint) for hint in dataclasses.fields(Hints)]
-    own = [p.replace(annotation=_Files) if p.name == "data" else p for p in signature.parameters.values()]
+    """Adds a flag for each hint of `sw.read`, and passes the files through that."""
+    hints = dataclasses.fields(Hints)
 
     @functools.wraps(command)
-    def run(data: list[str], scheduler: str | None = None, **arguments: Any) -> None:
-        hints = {flag.name: arguments.pop(flag.name) for flag in flags}
-        with showing_progress(), connection(scheduler) as client:
-            command(data=read(data, scheduler=client, **hints), **arguments)
+    def run(scheduler: str | None, **arguments: Any) -> None:
+        check_paths(arguments)
+        given = options.given({hint.name: arguments.pop(hint.name) for hint in hints})
+        with showing_progress(), cluster.connection(scheduler) as client:
+            command(data=read(list(arguments.pop("data")), scheduler=client, **given), **arguments)
 
-    parameters = [*own, *flags, SCHEDULER]
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    flagged = cluster.scheduler(run)
+    for hint in reversed(hints):
+        flag = f"--{hint.name.replace('_', '-')}"
+        flagged = click.option(flag, multiple=hint.name == "missing", **hint.metadata)(flagged)
+    return flagged
 
 
 def showing_progress() -> AbstractContextManager[None]:

@@ -1,12 +1,13 @@
 """`slopewise report`."""
 
 import sys
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from slopewise.cli.options import Cluster, Formula, Level, Weights
-from slopewise.cli.printing import JsonFlag, show
+import slopewise as sw
+from slopewise.cli import options
+from slopewise.cli.printing import show
 from slopewise.cli.reading import reads_files
 from slopewise.errors import SlopewiseError, printable
 
@@ -17,27 +18,23 @@ Examples:
 """
 
 
+@click.command("report", epilog=EXAMPLES)
+@options.formula
+@options.files
+@click.option("--output", "-o", required=True, metavar="FILE", help="The page; - is standard output.")
+@options.weights
+@options.cov
+@options.cluster
+@options.level
+@click.option("--title", help="The page's heading.")
+@options.as_json
 @reads_files
-def command(
-    formula: Formula,
-    data: Any,
-    output: Annotated[
-        str, typer.Option("--output", "-o", metavar="FILE", help="The page to write; - is standard output.")
-    ],
-    weights: Weights = None,
-    cov: Annotated[str, typer.Option(help="classical, or HC0 to HC3 for unequal variance.")] = "classical",
-    cluster: Cluster = None,
-    level: Level = 0.95,
-    title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Write one HTML page of findings, coefficients, checks and plots."""
-    from slopewise.api.report import report
-
+def command(output: str, as_json: bool, **keywords: Any) -> None:
+    """Write one HTML page of findings, estimates, checks and plots."""
     path = None if output == "-" else output
     if path is None and as_json:
         raise SlopewiseError("The page and the JSON cannot share standard output. Give -o a file.")
-    result = report(formula, data, path, weights=weights, cov=cov, cluster=cluster, level=level, title=title)
+    result = sw.report(path=path, **options.given(keywords))
     if path is None:
         sys.stdout.buffer.write(result.html.encode())
     else:

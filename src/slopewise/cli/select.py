@@ -1,13 +1,12 @@
 """`slopewise select`."""
 
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import slopewise as sw
-from slopewise.api.pictures import picture_format, save_figure
-from slopewise.cli.options import Formula, Weights
-from slopewise.cli.printing import JsonFlag, show
+from slopewise.cli import options
+from slopewise.cli.printing import show
 from slopewise.cli.reading import reads_files
 
 EXAMPLES = """\b
@@ -18,52 +17,26 @@ Examples:
 """
 
 
+@click.command("select", epilog=EXAMPLES)
+@options.formula
+@options.files
+@click.option("--criterion", metavar="KIND", help="bic (default), aic, or cv for cross-validation.")
+@click.option("--keep", multiple=True, metavar="TERM", help="A term that every subset holds; repeatable.")
+@options.weights
+@click.option("--max-size", type=int, metavar="N", help="The most terms in a subset.")
+@click.option(
+    "--folds", type=int, metavar="N", help="Repeat the search in folds, for its error and stability."
+)
+@options.rule
+@options.seed
+@click.option("--budget", type=float, metavar="SECONDS", help="About how long to look for a proof.")
+@options.save
+@options.plot("the search")
+@options.as_json
 @reads_files
-def command(
-    formula: Formula,
-    data: Any,
-    criterion: Annotated[str, typer.Option(help="bic, aic, or cv for cross-validation.")] = "bic",
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="TERM", help="A term that every subset holds. Repeat for more."),
-    ] = None,
-    weights: Weights = None,
-    max_size: Annotated[int | None, typer.Option(metavar="N", help="The most terms in a subset.")] = None,
-    folds: Annotated[
-        int | None, typer.Option(metavar="N", help="Repeat the search in folds, for its error and stability.")
-    ] = None,
-    rule: Annotated[
-        str, typer.Option(help="With cv: min, or 1se for the fewest terms that come close.")
-    ] = "min",
-    seed: Annotated[int, typer.Option(help="Deals the rows into folds.")] = 0,
-    budget: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="About how long to look for a proof.")
-    ] = None,
-    save: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Save the chosen model for `predict`.")
-    ] = None,
-    plot: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Draw the search, as PNG, SVG or PDF.")
-    ] = None,
-    as_json: JsonFlag = False,
-) -> None:
+def command(save: str | None, plot: str | None, as_json: bool, **keywords: Any) -> None:
     """Find the best subset of a formula's terms."""
-    if plot:
-        picture_format(plot)
-    selection = sw.select(
-        formula,
-        data,
-        criterion,
-        keep=keep,
-        weights=weights,
-        max_size=max_size,
-        folds=folds,
-        rule=rule,
-        seed=seed,
-        budget=budget,
-    )
+    selection = sw.select(**options.given(keywords))
     if save:
         selection.model.save(save)
-    if plot:
-        save_figure(selection.plot(), plot)
-    show(selection, as_json)
+    show(selection, as_json, plot)
