@@ -53,10 +53,11 @@ def test_shares_are_shapley_values_despite_factors_weights_and_exact_relations(s
     assert column(result, "share") == pytest.approx(Oracle(data, terms, weights).shares(terms), abs=1e-11)
 
 
-def test_shares_with_more_terms_than_rows():
-    *columns, y = np.random.default_rng(0).standard_normal((8, 5))
-    data = dict(zip("abcdefg", columns, strict=True)) | {"y": y}
-    expected = Oracle(data, list("abcdefg")).shares(list("abcdefg"))
+@pytest.mark.parametrize("rows", [4, 5, 7])
+def test_shares_with_more_terms_than_rows(rows):
+    *columns, y = np.random.default_rng(0).standard_normal((10, rows))
+    data = dict(zip("abcdefghi", columns, strict=True)) | {"y": y}
+    expected = Oracle(data, list("abcdefghi")).shares(list("abcdefghi"))
     assert column(sw.explain("y ~ .", data), "share") == pytest.approx(expected, abs=1e-10)
 
 

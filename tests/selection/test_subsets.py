@@ -62,6 +62,29 @@ def test_matches_every_subset_of_correlated_numbers(each_search):
         check_against_every_subset(data, list(data)[1:])
 
 
+@pytest.mark.parametrize("seed", [0, 5])
+def test_matches_every_subset_where_several_columns_are_dependent(each_search, seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(correlated(40, 6, seed) | {name: rng.choice(list("pqr"), 40) for name in "ghk"})
+    check_against_every_subset(data, list(data)[1:], intercept=False)
+
+
+@pytest.mark.parametrize("seed", [9, 11])
+def test_matches_every_subset_of_numbers_and_one_wide_factor(each_search, seed):
+    data = pd.DataFrame(correlated(13, 8, seed, signal=1)).assign(g=np.resize(list("pqrs"), 13))
+    check_against_every_subset(data, list(data)[1:])
+
+
+@pytest.mark.filterwarnings("ignore:The search ran out")
+@pytest.mark.parametrize("budget", [0, None])
+def test_nearly_equal_columns_both_count(each_search, budget):
+    data = correlated(50, 4)
+    data["x2"], data["y"] = data["x1"] + 1e-6 * data["x2"], data["y"] + data["x2"]
+    for size, terms, df, rss in sw.select("y ~ .", data, budget=budget).by_size[:, :4].rows():
+        model = sw.fit(f"y ~ {terms}", data)
+        assert (df, rss) == (size, pytest.approx(model.sigma**2 * model.df_resid))
+
+
 def test_the_sieve_and_the_walk_agree_where_every_term_matters(monkeypatch):
     data = correlated(300, 21)
     data["y"] = data["y"] + predictors(data) @ np.repeat([0.7, 1.0], [11, 10])

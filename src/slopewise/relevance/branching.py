@@ -123,7 +123,7 @@ def _screen(
         own = gram[0, a, a : size + 1]
         for b in range(len(own)):
             own[b] = 0.0
-        for row in range(top, min(top + a + 1, tree.row[level, tree.count[level]]) + 1):
+        for row in range(top, tree.row[level, place + 1 + a] + 1):
             weight, other = factor[row, first + a], factor[row, first + a : first + size + 1]
             for b in range(len(own)):
                 own[b] += weight * other[b]

@@ -13,6 +13,7 @@ from slopewise.moments.moments import Moments
 from slopewise.moments.plan import Indices
 from slopewise.moments.rows import response_units
 from slopewise.moments.solution import Solution
+from slopewise.relevance.orthonormal import orthonormal, remainder
 from slopewise.relevance.root import Root, at_unit_length, margins
 from slopewise.sources.base import Floats
 
@@ -99,6 +100,14 @@ class Candidates:
     def total_norm(self) -> float:
         """The length of the centred response, in the user's units."""
         return float(self.norms[-1]) * self.unit * bool(self.scaled[:, -1].any())
+
+    def measured(self, chosen: Mask) -> tuple[float, int]:
+        """The RSS of some terms, as a share, and their rank."""
+        columns = np.flatnonzero(chosen[self.owners])
+        tolerance = self.tolerance[self.owners[columns]] * self.has_aliases
+        basis, _ = orthonormal(self.scaled.T[columns], tolerance)
+        residual = remainder(self.scaled[:, -1], basis)
+        return float(residual @ residual), len(basis)
 
     def held_out_squares(self, chosen: Mask, rank: int, other: Candidates) -> float:
         """The sum of squared errors on other rows, of the model that some terms fit to these."""

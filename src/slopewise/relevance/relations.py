@@ -11,7 +11,8 @@ import numpy as np
 
 from slopewise.inference.fit import Fit
 from slopewise.moments.submodels import square_root
-from slopewise.relevance.space import Space, Terms, orthonormal
+from slopewise.relevance.orthonormal import orthonormal
+from slopewise.relevance.space import Space, Terms
 from slopewise.relevance.steps import Within
 
 _MOST_DUMMIES = 4  # A term with more columns is named in an equation, but not written out.

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slopewise.relevance.space import Space, orthonormal
+from slopewise.relevance.orthonormal import orthonormal
+from slopewise.relevance.space import Space
 from slopewise.relevance.steps import Given
 from slopewise.relevance.triangles import first_triangle, leaving_out, taking_in, triangular
 from slopewise.sources.base import Floats

@@ -10,7 +10,8 @@ import numpy as np
 
 from slopewise.moments.plan import Indices
 from slopewise.relevance.evidence import Evidence
-from slopewise.relevance.space import Space, Terms, orthonormal
+from slopewise.relevance.orthonormal import orthonormal
+from slopewise.relevance.space import Space, Terms
 from slopewise.sources.base import Floats
 
 _CANCELS = 1e-3  # Where less of the RSS is left, a subtraction would lose its digits.

@@ -15,6 +15,7 @@ from slopewise.relevance.candidates import Candidates
 from slopewise.sources.base import Floats
 
 _ALIASED = 1e-11
+_MOST_INFLATION = 1e6
 _BETTER = 1 - 1e-9
 _CALL = 30_000  # The cost of a step's Python, in the exact search's operations.
 
@@ -50,10 +51,19 @@ class Stepper:
             yield self._step()
 
     def _step(self) -> Step:
-        scaled = self.candidates.scaled
-        residual = scaled @ np.append(self.matrix[:-1, -1] * self.swept, -1.0)
-        work, self._work = self._work, 0.0
-        return Step(self.members, float(residual @ residual), int(self.swept.sum()), work + scaled.size)
+        candidates, scaled = self.candidates, self.candidates.scaled
+        passed_over = np.flatnonzero(self.members[candidates.owners] & ~self.swept)
+        fitted = np.append(passed_over, -1)
+        residuals = scaled[:, fitted] - scaled[:, :-1] @ (self.matrix[:-1, fitted] * self.swept[:, None])
+        squares, rank = np.vecdot(residuals, residuals, axis=0), int(self.swept.sum())
+        rss = float(squares[-1])
+        work, self._work = self._work + scaled.size * (1 + len(passed_over) / 20), 0.0
+        # Cross-products cannot tell a column that is nearly dependent from one that is.
+        is_in_doubt = (squares[:-1] > candidates.tolerance[candidates.owners[passed_over]] ** 2).any()
+        if is_in_doubt or self.matrix.diagonal().min() < -_MOST_INFLATION:
+            rss, rank = candidates.measured(self.members)
+            work += _CALL + len(scaled) * rank**2 / 10
+        return Step(self.members, rss, rank, work)
 
     def _lacking(self) -> Indices:
         """How many of the terms that each one needs are out."""

@@ -71,7 +71,6 @@ class _Run:
         self._candidates, self._limits, self._advance = candidates, limits, advance
         self.records, self.work = Records.none(candidates, limits), 0.0
         self.proven = self.records.best == 0
-        self.proven[[limits.kept.sum(), len(limits.kept)]] = True  # Each of these sizes has one subset.
 
     def outcome(self) -> Subsets:
         return Subsets(self.records.members, self.records.rss, self.records.rank, self.proven, self.work)
@@ -100,10 +99,13 @@ class _Run:
         stepper = Stepper(self._candidates, self._limits.kept)
         lateness = np.zeros(len(self._limits.kept), dtype=np.intp)
         for step in stepper.steps():
-            enter(self.records, np.flatnonzero(step.members), step.rss, step.rank)
+            size, fit = int(step.members.sum()), (step.rss, step.rank)
+            if size in (self._limits.kept.sum(), len(lateness)):  # No other subset has this size.
+                fit, self.proven[size] = self._candidates.measured(step.members), True
+            enter(self.records, np.flatnonzero(step.members), *fit)
             lateness += ~step.members
             self._spend(step.work)
             stepper.may_swap = self.work < until / 2
-            if step.members.sum() >= self._limits.most_terms or self.work > until:
+            if size >= self._limits.most_terms or self.work > until:
                 break
         return lateness

@@ -10,7 +10,7 @@ import numpy as np
 
 from slopewise.sources.base import Floats
 
-_TINY = 1e-300
+_TINY = 1e-100  # Its square does not underflow.
 _FEW = 12  # Fewer triangles do not repay a NumPy call for each row,
 _SMALL = 100  # unless they are larger than this.
 
@@ -48,11 +48,11 @@ def leaving_out(triangles: Floats, width: int, out: Floats) -> Floats:
     carried = triangles[0, 1:]
     for row in range(len(out)):
         below = triangles[row + 1, row + 1 :]
-        out[row, row] = length = np.sqrt(carried[0] ** 2 + below[0] ** 2)
+        # Kept off zero, so that the rotation is a true one even between two dependent rows.
+        above = carried[0] + np.copysign(_TINY, carried[0])
+        out[row, row] = length = np.sqrt(above**2 + below[0] ** 2)
         if len(below) > 1:
-            # Between two zeros, the rotation must keep the rest of both rows.
-            length += _TINY
-            cosine, sine = (carried[0] + _TINY) / length, below[0] / length
+            cosine, sine = above / length, below[0] / length
             carried, below = carried[1:], below[1:]
             np.add(cosine * carried, sine * below, out=out[row, row + 1 :])
             carried = cosine * below - sine * carried
