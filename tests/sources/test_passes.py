@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import polars as pl
 import pytest
@@ -66,3 +68,39 @@ def test_a_long_preamble_of_numbers_is_not_the_table(saved, cells):
     settings = "setting,value\n" + "".join(f"gain{n},{n}\n" for n in range(15))
     table = "t,x,y\n" + "".join(f"{n},{n % 7},{n % 5}\n" for n in range(100))
     assert list(cells(saved(settings + table))) == ["t", "x", "y"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_file_that_changes_between_passes_is_refused(tmp_path, name):
+    def write(rows):
+        table = pl.DataFrame({"a": range(rows), "b": range(rows)})
+        table.write_csv(tmp_path / name) if name == "a.csv" else table.write_parquet(tmp_path / name)
+
+    write(10)
+    with open_source(tmp_path / name) as source:
+        assert column(source, Request(("a",))) == list(range(10))
+        write(200)
+        with pytest.raises(sw.SlopewiseError, match="changed while it was being read"):
+            column(source, Request(("b",)))
+
+
+def test_each_use_of_a_file_sees_it_afresh(path, cells):
+    data = sw.read(path)
+    assert len(cells(data)["a"]) == 500
+    path.write_text("a,b\n7,8\n")
+    assert cells(data) == {"a": [7], "b": [8]}
+
+
+def test_closing_lets_go_of_the_kept_rows(path):
+    with open_source(path) as source:
+        (kept,) = source.map(Request(("a",)), lambda block: weakref.ref(block.numbers[0]))
+        assert kept() is not None
+    assert kept() is None
+
+
+def test_long_labels_count_towards_what_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeping, "KEPT_CELLS", 1000)
+    (tmp_path / "a.csv").write_text("a,text\n" + "".join(f"{n},{'word' * 1000}{n}\n" for n in range(20)))
+    with open_source(tmp_path / "a.csv") as source:
+        (kept,) = source.map(Request((), ("text",)), lambda block: weakref.ref(block.labels[0].codes))
+        assert kept() is None

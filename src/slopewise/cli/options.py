@@ -1,8 +1,11 @@
 """Arguments that mean the same in every command. An option has the name of the library's keyword."""
 
+from collections.abc import Callable
 from typing import Any
 
 import click
+
+Command = Callable[..., None]
 
 formula = click.argument("formula", help='Such as "y ~ x + group", or "y ~ ." for all.')
 files = click.argument(
@@ -20,7 +23,7 @@ save = click.option("--save", metavar="FILE", help="Save the model for `predict`
 as_json = click.option("--json", "as_json", is_flag=True, help="Print strict JSON, with null for NaN.")
 
 
-def plot(subject: str) -> Any:
+def plot(subject: str) -> Callable[[Command], Command]:
     return click.option("--plot", metavar="FILE", help=f"Draw {subject}, as .png, .svg or .pdf.")
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
@@ -19,7 +19,7 @@ from slopewise.sources.progress import Advance, watching
 PATIENCE = 0.5  # Seconds of work before a bar appears.
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+def reads_files(command: options.Command) -> options.Command:
     """Adds a flag for each hint of `sw.read`, and passes the files through that."""
     hints = dataclasses.fields(Hints)
 

@@ -7,7 +7,6 @@ import io
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from os.path import getsize
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +22,9 @@ from slopewise.sources.layout import SEARCHED_LINES, find_layout
 from slopewise.sources.names import Header
 from slopewise.sources.notation import Cells, Notation, infer_table, settle
 from slopewise.sources.parsing import NO_ROWS, Needs, Parser, Rows, without
-from slopewise.sources.parts import Part, Piece, every
+from slopewise.sources.parts import Part, Piece
 from slopewise.sources.records import LONGEST_LINE, Chunk, Records, chunks, regularised, separator, too_long
-from slopewise.sources.streams import File, count_lines, decoded, encoding_of
+from slopewise.sources.streams import File, count_lines, decoded, encoding_of, stamp_of
 from slopewise.sources.totals import Totals
 
 _TEXT = Needs()
@@ -42,12 +41,25 @@ class _Plan(NamedTuple):
     is_checked: bool  # For totals.
 
 
+class _Opening(NamedTuple):
+    """The first chunk, as it was read to learn the file's habits."""
+
+    frame: pl.DataFrame
+    share: float
+    last: bool
+
+    def serves(self, floats: Collection[int], used: Collection[int]) -> bool:
+        dtypes = self.frame.dtypes
+        return all(isinstance(dtypes[position], pl.Float64) == (position in floats) for position in used)
+
+
 class DelimitedPart(Part):
     def __init__(self, file: File, names: Sequence[str], hints: Hints) -> None:
         self._file, self._hints, self.label = file, hints, file.label
+        self.stamp = stamp_of(file)
         self._encoding = hints.encoding or encoding_of(file)
         self.layout = layout = find_layout(self._first_lines(), names, hints, file.label)
-        self.header, self.size = Header(layout.names), getsize(file.path)
+        self.header, self.size = Header(layout.names), self.stamp.size
         self.dtypes = [pl.String()] * len(layout.names)
         self._separator = separator(layout.delimiter)
         self._plans: dict[int, _Plan] = {}
@@ -56,14 +68,25 @@ class DelimitedPart(Part):
         self._totals: Totals | None = None
 
         first = next(self._chunks())
-        frame = self._read(first)
+        frame = self._read(first, self._guess(first))
         cells = _probes(frame)[: len(layout.names)]
         self._notations = infer_table(cells, hints, self._separator, layout.sentinel)
         self._marks = [self._commonest_mark(*pair) for pair in zip(cells, self._notations, strict=True)]
         if hints.totals != "keep":  # They can be checked only now that the numbers can be read.
             self._totals = Totals(layout.shapes, self._notations, self.label, hints.totals == "drop")
-            if not first.last:  # What it shows holds for the other chunks, which come in any order.
-                self._checked(first, frame, self._plans[first.line])
+            # What the first chunk shows holds for the others, which come in any order.
+            frame = self._checked(first, frame, self._plans[first.line])
+        self._opening: _Opening | None = _Opening(frame, first.share, first.last)
+
+    def _guess(self, first: Chunk) -> Needs:
+        """Between commas and with no quotes, a number reads only one way, so it can be parsed at once."""
+        if self.layout.delimiter != "," or self._hints.decimal == "," or b'"' in first.data:
+            return _TEXT
+        numbers = (position for position, usual in enumerate(self.layout.shapes) if usual == "number")
+        return Needs(dict.fromkeys(numbers, ""), is_guess=True)
+
+    def forget(self) -> None:
+        self._opening = None
 
     def _first_lines(self) -> list[str]:
         data, wanted = b"", SEARCHED_LINES + (self._hints.header or 0)
@@ -99,7 +122,11 @@ class DelimitedPart(Part):
         floats = {position: self._marks[position] for position in plain if self._decimal(position) == decimal}
         used = {*numbers, *others, *(self._totals.labelled if self._totals else ())}
         needs = Needs(floats, decimal, bool(others), used if 2 * len(used) < self.layout.width else ())
-        for chunk in self._chunks():
+        rest = self._chunks()
+        if (opening := self._opening) and opening.serves(floats, {*numbers, *others}):
+            yield Piece(opening.frame.clone, opening.share)
+            rest = iter(()) if opening.last else itertools.islice(rest, 1, None)
+        for chunk in rest:
             # Any column may show that the last row is a total.
             yield Piece(
                 functools.partial(self._read, chunk, needs._replace(only=()) if chunk.last else needs),
@@ -212,13 +239,15 @@ class DelimitedPart(Part):
 
 def _probes(frame: pl.DataFrame) -> list[Cells]:
     """Some cells from across each column. A few will do where Polars reads them all as numbers."""
-    some = every(frame, frame.height // PROBED_ROWS + 1)
-    floats = some.cast(pl.Float64, strict=False)
-    probes: list[Cells] = []
-    for whole, column, numbers in zip(frame, some, floats, strict=True):
-        if column.has_nulls():
-            column = whole.drop_nulls()
-            column = column.gather_every(len(column) // PROBED_ROWS + 1)
-        step = 1 if numbers.has_nulls() else len(column) // _PROBED_NUMBERS + 1
-        probes.append(Counter(column.to_list()[::step]))
-    return probes
+    return [_text_probe(each) if each.dtype == pl.String else _number_probe(each) for each in frame]
+
+
+def _number_probe(column: pl.Series) -> Cells:
+    return {f"{bound:g}": 1 for bound in (column.min(), column.max()) if isinstance(bound, float)}
+
+
+def _text_probe(column: pl.Series) -> Cells:
+    column = column.drop_nulls() if column.has_nulls() else column
+    some = column.gather_every(len(column) // PROBED_ROWS + 1)
+    step = 1 if some.cast(pl.Float64, strict=False).has_nulls() else len(some) // _PROBED_NUMBERS + 1
+    return Counter(some.to_list()[::step])

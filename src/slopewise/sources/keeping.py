@@ -3,7 +3,7 @@
 from slopewise.sources.base import Block, Request
 
 KEPT_CELLS = 12 * 2**20
-_CELLS_IN_A_LEVEL = 8  # A short string is as large as this many numbers.
+_CELLS_IN_A_LEVEL = 8  # Even an empty string is as large as this many numbers.
 
 
 class Keeper:
@@ -34,6 +34,9 @@ class Keeper:
     def keep(self, request: Request, blocks: list[Block]) -> None:
         self._request, self._blocks = request, blocks
 
+    def forget(self) -> None:
+        self._blocks = []
+
 
 class Gathering:
     """The blocks of a pass under way. They are let go as soon as the whole looks too large."""
@@ -46,7 +49,8 @@ class Gathering:
     def add(self, block: Block, share: float) -> None:
         """`share` is the block's part of the source, or 0 if there is no telling."""
         self._cells += block.rows * (len(block.numbers) + len(block.labels))
-        self._cells += _CELLS_IN_A_LEVEL * sum(len(levels) for _, levels in block.labels)
+        for _, levels in block.labels:
+            self._cells += _CELLS_IN_A_LEVEL * len(levels) + sum(map(len, levels)) // 8
         self._done += share
         self.blocks.append(block)
         if self._cells > KEPT_CELLS * min(1.25 * self._done or 1, 1):

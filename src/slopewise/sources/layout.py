@@ -14,7 +14,7 @@ from slopewise.errors import SlopewiseError
 from slopewise.sources.hints import DELIMITERS, SPACES, WIDE_SPACES, Hints, option
 from slopewise.sources.names import folded
 from slopewise.sources.notation import VALUES, shape
-from slopewise.sources.readings import RULER, Reading, Row, column_shapes
+from slopewise.sources.readings import RULER, Reading, Row
 
 SEARCHED_LINES = 1000
 _GLANCED_LINES = 12
@@ -126,7 +126,7 @@ def _layout(reading: Reading, header: Row, matched: int) -> Layout:
     names = names[:filled]
     lengths = Counter(len(row.cells) for row in body if row.extent <= len(names) <= len(row.cells))
     width = lengths.most_common(1)[0][0] if lengths else len(names)
-    shapes = column_shapes(body, len(names))
+    shapes = reading.shapes_below(header, len(names))
     skipped, units = header.end, False
     for count, row in enumerate(body[:_MOST_UNITS_ROWS] if header.end > header.start else [], 1):
         if _is_units(row, [other for other in body[count:] if other.has_values], shapes):

@@ -29,6 +29,7 @@ class Needs(NamedTuple):
     decimal: str = "."
     text: bool = True  # Whether any cell is wanted as it is spelt.
     only: Collection[int] = ()  # If there are any, the other columns may be left null.
+    is_guess: bool = False  # The missing marks are not known yet, so a failure shows nothing.
 
 
 class Parser:
@@ -73,7 +74,7 @@ class Parser:
                     return some, False
             self._may_select = False
         frame = typed(floats)
-        if frame is None and floats and (frame := typed(())) is not None:
+        if frame is None and floats and (frame := typed(())) is not None and not needs.is_guess:
             self._dressed |= {
                 p for p in floats if not _is_plain(frame.to_series(p), needs.floats[p], needs.decimal)
             }

@@ -16,7 +16,7 @@ from slopewise.sources.fields import Field, describe
 from slopewise.sources.hints import Hints
 from slopewise.sources.names import Header
 from slopewise.sources.notation import Conventions
-from slopewise.sources.streams import File, refusing
+from slopewise.sources.streams import File, Stamp, refusing, stamp_of
 from slopewise.sources.vectors import from_polars
 
 PIECE_CELLS = 2**21
@@ -36,6 +36,7 @@ class Part(ABC):
     size = 1  # Its weight in the progress bar.
     rows: int | None = None
     flavour = "polars"
+    stamp: Stamp | None = None
 
     @abstractmethod
     def field(self, position: int) -> Field: ...
@@ -55,6 +56,9 @@ class Part(ABC):
     def notes(self) -> list[str]:
         return []
 
+    def forget(self) -> None:  # noqa: B027 (most parts hold no rows)
+        """Lets go of any rows that it read on opening."""
+
 
 class TypedPart(Part):
     def __init__(self, label: str, schema: pl.Schema, hints: Hints) -> None:
@@ -65,7 +69,7 @@ class TypedPart(Part):
     def field(self, position: int) -> Field:
         if position not in self._fields:
             name, key = self.header.names[position], str(position)
-            first = pl.Series(dtype=self.dtypes[position])
+            first = _empty(self.dtypes[position])
             if first.dtype in (pl.String, pl.Binary, pl.Object):
                 first = self.first_rows((), [position], 50_000).get_column(key)
             later = itertools.chain.from_iterable(map(self.pieces, [()], [[position]]))
@@ -75,6 +79,11 @@ class TypedPart(Part):
                 field = field._replace(notation=field.notation._replace(kind=None))
             self._fields[position] = field
         return self._fields[position]
+
+
+@functools.lru_cache(maxsize=32)
+def _empty(dtype: pl.DataType) -> pl.Series:
+    return pl.Series(dtype=dtype)
 
 
 def _selected(frame: pl.LazyFrame, *positions: Collection[int]) -> pl.LazyFrame:
@@ -105,12 +114,12 @@ class ScannedPart(TypedPart):
     rows: int
 
     def __init__(self, file: File, scan: Callable[..., pl.LazyFrame], hints: Hints) -> None:
-        self._file = file
+        self._file, self.stamp = file, stamp_of(file)
         self._scan = functools.partial(scan, os.path.abspath(file.path), glob=False, hive_partitioning=False)
         with refusing(file, *POLARS_ERRORS):
             self._frame = self._scan()
             super().__init__(file.label, self._frame.collect_schema(), hints)
-            self.rows, self.size = self._frame.select(pl.len()).collect().item(), os.path.getsize(file.path)
+            self.rows, self.size = self._frame.select(pl.len()).collect().item(), self.stamp.size
 
     def _read(self, frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
         with refusing(self._file, *POLARS_ERRORS):

@@ -65,6 +65,7 @@ class Reading:
         self.lines, self.delimiter = lines, delimiter
         self.spaced = delimiter in (SPACES, WIDE_SPACES)
         self.rows: list[Row] = []
+        self._shapes: dict[tuple[int, int], list[str]] = {}
         start = 0
         comments = list(map(is_comment, lines))
         plain = ("\n" if comment else line for line, comment in zip(lines, comments, strict=True))
@@ -85,6 +86,11 @@ class Reading:
 
     def below(self, header: Row) -> list[Row]:
         return [row for row in self.table if row.start > header.start][:_JUDGED_ROWS]
+
+    def shapes_below(self, header: Row, width: int) -> list[str]:
+        if (key := (header.start, width)) not in self._shapes:
+            self._shapes[key] = column_shapes(self.below(header), width)
+        return self._shapes[key]
 
     def as_header(self, row: Row) -> Iterator[Row]:
         """The row, as it is and without the mark, such as #, that some programs put before the names."""
@@ -139,7 +145,7 @@ class Reading:
 
     def is_plausible(self, header: Row) -> bool:
         """Whether it differs in kind from the rows below, as names do."""
-        shapes = column_shapes(self.below(header), len(header.cells))
+        shapes = self.shapes_below(header, len(header.cells))
         pairs = [(cell, usual) for cell, usual in zip(header.cells, shapes, strict=True) if usual in VALUES]
         if not pairs:
             return self.width > 1

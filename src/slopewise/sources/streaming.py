@@ -25,11 +25,13 @@ from slopewise.sources.parallel import ordered_map
 from slopewise.sources.parts import LazyPart, Part, Piece, common_type, every
 from slopewise.sources.progress import tracking
 from slopewise.sources.spooling import SpooledPart
+from slopewise.sources.streams import check_stamps
 from slopewise.sources.vectors import Values, from_polars
 
 T = TypeVar("T")
 
 _SMALL_BYTES = 2**23
+_REMEMBERING_PARTS = 8  # So many files may keep the rows that they read on opening.
 _MOST_THREADS = 6  # Each holds a piece, and Polars spreads every piece over the remaining cores.
 
 
@@ -152,6 +154,8 @@ class StreamSource(Source):
         )
         schema = dict(zip(self._header.distinct(), map(common_type, dtypes), strict=False))
         gathering = Gathering(self._is_reread and not request.whole_rows)
+        if gathering.is_wanted:
+            self._keeper.forget()  # Or two passes' blocks would be held at once.
 
         def run(rows: _Rows) -> tuple[T, Block | None, float]:
             wanted, frame = rows.wanted, rows.frame
@@ -166,6 +170,7 @@ class StreamSource(Source):
             return function(block), block if gathering.is_wanted else None, rows.weight
 
         with (
+            self._unchanged(),
             tracking("Reading", self._size) as advance,
             contextlib.closing(self._read(requests)) as pieces,
             contextlib.closing(ordered_map(run, pieces, _MOST_THREADS)) as results,
@@ -178,6 +183,17 @@ class StreamSource(Source):
         if gathering.is_wanted:
             self._keeper.keep(request, gathering.blocks)
         self._look_alikes.report()
+
+    @contextlib.contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """Refuses a file that has changed, in place of any other refusal that the change may have caused."""
+        stamps = [part.stamp for part in self._parts if part.stamp]
+        try:
+            yield
+        except SlopewiseError:
+            check_stamps(stamps)
+            raise
+        check_stamps(stamps)
 
     def _is_modest(self, request: Request) -> bool:
         """Whether a pass is all but sure to be kept."""
@@ -218,6 +234,9 @@ class StreamSource(Source):
         return (*notes, *self._header.notes())
 
     def close(self) -> None:
+        self._keeper.forget()
+        for part in self._parts:  # A part refers to itself, so its rows would wait for the collector.
+            part.forget()
         self._scratch.close()
 
 
@@ -261,7 +280,10 @@ def stream_source(data: Any, names: Sequence[str], hints: Hints) -> StreamSource
         for item in items:
             if not is_file_like(item):
                 raise SlopewiseError(f"The list of files has a {type(item).__name__} in it. Pass only paths.")
-            parts += open_parts(item, names, hints, scratch)
+            for part in open_parts(item, names, hints, scratch):
+                if len(parts) >= _REMEMBERING_PARTS:
+                    part.forget()
+                parts.append(part)
         return StreamSource(parts, scratch)
     except BaseException:
         scratch.close()

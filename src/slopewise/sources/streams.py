@@ -14,7 +14,7 @@ import numpy as np
 from slopewise.errors import SlopewiseError
 from slopewise.sources.hints import option
 
-FIRST_READ = 2**19
+FIRST_READ = 2**20
 READ = 2**22
 _SLICE = 2**18  # Fits the processor's cache.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
@@ -30,6 +30,28 @@ class File(NamedTuple):
 class Read(NamedTuple):
     data: bytes
     share: float  # Of the file on disk.
+
+
+class Stamp(NamedTuple):
+    """A file's size and time. Passes over a file whose stamp has changed would not agree."""
+
+    file: File
+    size: int
+    time: int
+
+
+def stamp_of(file: File) -> Stamp:
+    with refusing(file):
+        status = os.stat(file.path)
+    return Stamp(file, status.st_size, status.st_mtime_ns)
+
+
+def check_stamps(stamps: list[Stamp]) -> None:
+    for stamp in stamps:
+        if stamp_of(stamp.file) != stamp:
+            raise SlopewiseError(
+                f"{stamp.file.label} changed while it was being read. Let it be completed, or use a copy."
+            ) from None
 
 
 def packing(start: bytes) -> str | None:
@@ -95,7 +117,7 @@ def unpacked(file: File, first: int = 0) -> Iterator[Read]:
             ]
         with refusing(file, *errors):
             # Opening a file takes its first read and a look at the second, so those are short.
-            sizes = itertools.chain([first or FIRST_READ, FIRST_READ // 4], itertools.repeat(READ))
+            sizes = itertools.chain([first or FIRST_READ, FIRST_READ // 8], itertools.repeat(READ))
             while data := stream.read(next(sizes)):
                 yield Read(data, (raw.tell() - done) / size)
                 done = raw.tell()

@@ -60,7 +60,7 @@ class Totals:
             return totals
 
         def earlier_sums() -> Floats:
-            return np.asarray(sum(np.nansum(self._numbers(other), axis=0) for other in earlier or ()))
+            return np.asarray(sum(_sums(self._numbers(other)) for other in earlier or ()))
 
         if _ends_in_sums(numbers(), self._is_whole(frame, -1), None if first else earlier_sums):
             return np.array([frame.height - 1])
@@ -141,6 +141,11 @@ def _are_subtotals(rows: Rows, numbers: Floats) -> bool:
     return 2 * int(agree.sum()) >= len(rows)
 
 
+def _sums(numbers: Floats) -> Floats:
+    sums = numbers.sum(axis=0)  # Without nansum's copy, where it is not needed.
+    return np.asarray(np.nansum(numbers, axis=0) if np.isnan(sums).any() else sums)
+
+
 def _ends_in_sums(numbers: Floats, whole: bool, earlier_sums: Callable[[], Floats] | None) -> bool:
     """Whether the last row sums the rest, in a way that chance would hardly bring about."""
     body, last = numbers[:-1], numbers[-1]
@@ -148,7 +153,7 @@ def _ends_in_sums(numbers: Floats, whole: bool, earlier_sums: Callable[[], Float
     towers = np.abs(last) > _TOWERING * largest
     if earlier_sums and not towers.any():
         return False
-    sums = np.nansum(body, axis=0) + (earlier_sums() if earlier_sums else 0)
+    sums = _sums(body) + (earlier_sums() if earlier_sums else 0)
     if not (np.abs(last - sums) <= 1e-3 * np.abs(sums)).any():
         return False
     body = np.nan_to_num(body)
