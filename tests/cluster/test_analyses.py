@@ -26,6 +26,7 @@ ANALYSES = {
     "diagnose": with_model("diagnose"),
     "correlate": sw.correlations,
     "explain": lambda data: sw.explain(FORMULA, data),
+    "explain by clusters": lambda data: sw.explain(FORMULA, data, cluster="firm"),
     "select": lambda data: sw.select(FORMULA, data),
     "select by folds": lambda data: sw.select(FORMULA, data, criterion="cv"),
     "penalties": lambda data: sw.fit_penalized(FORMULA, data, folds=5),

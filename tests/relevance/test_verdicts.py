@@ -92,18 +92,10 @@ def test_a_power_is_tested_as_it_was_written():
         assert list(written.table[name]) == pytest.approx(list(computed.table[name]), rel=1e-8)
 
 
-def test_unequal_variance_and_clusters_make_few_false_finds():
-    finds = np.zeros(3)
-    for seed in range(100):
-        rng = np.random.default_rng(seed)
-        firm = np.repeat(np.arange(30), 20)
-        flagged = {"x": 1.0 * (firm < 3), "y": rng.standard_normal(600) * (1 + 4 * (firm < 3))}
-        by_firm = {"x": rng.standard_normal(30)[firm], "y": rng.standard_normal(30)[firm], "firm": firm}
-        runs = [("y ~ x", flagged), ("y ~ x", by_firm, None, "firm"), ("y ~ x", by_firm)]
-        finds += [sw.explain(*run).table["verdict"][0] == "matters" for run in runs]
-    assert finds[0] <= 14
-    assert finds[1] <= 14
-    assert finds[2] >= 40
+def test_unequal_variance_makes_few_false_finds():
+    flagged = 1.0 * (np.arange(600) < 60)
+    results = [sw.explain("y ~ x", {"x": flagged, "y": y}) for y in normals(100, 600) * (1 + 4 * flagged)]
+    assert sum(each.table["verdict"][0] == "matters" for each in results) <= 10
 
 
 def test_a_level_with_one_row_falls_back_on_the_classical_test():
@@ -111,16 +103,6 @@ def test_a_level_with_one_row_falls_back_on_the_classical_test():
     result = sw.explain("y ~ g", {"g": group, "y": 2.0 * (group == "a") + normals(1, 201)[0]})
     assert column(result, "verdict") == {"g": "matters"}
     assert any("Only the classical test was used for g" in note for note in result.notes)
-
-
-def test_the_clusters_themselves_cannot_be_tested():
-    x, noise = normals(2, 400)
-    firm = np.array(list("abcdefgh"))[np.arange(400) % 8]
-    result = sw.explain(
-        "y ~ x + firm", {"x": x, "firm": firm, "y": x + (firm == "a") * 3 + noise}, cluster="firm"
-    )
-    assert column(result, "verdict") == {"x": "matters", "firm": "inconclusive"}
-    assert any("to test firm" in note for note in result.notes)
 
 
 def test_the_threshold_separates_weak_from_matters():

@@ -1,5 +1,6 @@
 """The rule for verdicts and sets, written out plainly: every test is two regressions on the rows."""
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -52,31 +53,62 @@ class Oracle:
     def others(self, term):
         return {each for each in self.terms if each != term and term not in self.margins(each)}
 
-    def test(self, term, given):
+    def test(self, term, given, t=None):
         given = (set(given) & self.others(term)) | self.margins(term)
         given = given.union(*map(self.margins, given))
         (before, old), (after, new) = self.solve(given), self.solve({*given, term})
         q, d = new - old, len(self.y) - new
         if not q:
             return Outcome(0.0, 1.0, 0.0, 0.0)
-        f, t = max(before - after, 0) / q / (after / d), scipy.stats.t.ppf(0.975, d)
+        f, t = max(before - after, 0) / q / (after / d), t or scipy.stats.t.ppf(0.975, d)
         most = max(t**2, (math.sqrt(q * f) + t) ** 2 - q + 1)
         bound = math.sqrt(most / (most + d))
         return Outcome(before - after, scipy.stats.f.sf(f, q, d), bound, bound**2 * before)
 
-    def robust_p(self, term):
-        """By statsmodels, for a formula without interactions."""
-        rest = scipy.linalg.orth(self.matrix(self.others(term)), rcond=1e-10)
+    def directions(self, term, given):
+        """Orthonormal columns for what a term adds."""
+        rest = scipy.linalg.orth(self.matrix(given), rcond=1e-10)
         own = self.blocks[term] - rest @ (rest.T @ self.blocks[term])
         axes, sizes, _ = np.linalg.svd(own, full_matrices=False)
-        own = axes[:, sizes > 1e-8]
-        if not own.shape[1]:
+        return axes[:, sizes > 1e-8]
+
+    def robust_p(self, term):
+        """By statsmodels, or with clusters by refitting without each."""
+        own = self.directions(term, self.others(term))
+        if not (q := own.shape[1]):
             return 1.0
-        options = {"cov_type": "HC3"}
         if self.clusters is not None:
-            options = {"cov_type": "cluster", "cov_kwds": {"groups": self.clusters}}
-        fit = sm.OLS(self.y, np.hstack([own, rest])).fit(use_t=True, **options)
-        return float(fit.f_test(np.eye(len(fit.params))[: own.shape[1]]).pvalue)
+            variance, df = self.jackknife(own)
+            wald = self.y @ own @ np.linalg.solve(variance, self.y @ own)
+            return scipy.stats.f.sf(wald * (df - q + 1) / df / q, q, df - q + 1)
+        rest = scipy.linalg.orth(self.matrix(self.others(term)), rcond=1e-10)
+        fit = sm.OLS(self.y, np.hstack([own, rest])).fit(use_t=True, cov_type="HC3")
+        return float(fit.f_test(np.eye(len(fit.params))[:q]).pvalue)
+
+    @functools.cached_property
+    def _refits(self):
+        """A basis, and for each cluster the matrix that takes y to the estimates' move when it leaves."""
+        basis = scipy.linalg.orth(self.matrix(self.terms), rcond=1e-10)
+        stays = self.clusters != np.unique(self.clusters)[:, None]
+        return basis, np.linalg.pinv(basis * stays[..., None], rcond=1e-6) - basis.T
+
+    def jackknife(self, directions):
+        """The moves' variance, made unbiased for independent errors, and its degrees of freedom for them."""
+        moves, q = directions.T @ self._refits[0] @ self._refits[1], directions.shape[1]
+        moves = scipy.linalg.fractional_matrix_power((moves @ moves.mT).sum(axis=0), -0.5) @ moves
+        blocks = moves[:, None] @ moves.mT
+        df = q * (q + 1) / ((blocks**2).sum() + (np.einsum("ghii->gh", blocks) ** 2).sum())
+        return (moves @ self.y).T @ (moves @ self.y), min(df, len(moves) - 1)
+
+    def clustered_t(self, term):
+        """How many classical standard errors the clusters put between an estimate and its bound."""
+        (rss, rank), reaches = self.solve(self.terms), [scipy.stats.t.ppf(0.975, len(set(self.clusters)) - 1)]
+        for given in ((), self.others(term)):
+            if (own := self.directions(term, given)).size:
+                variance, df = self.jackknife(own)
+                inflation = variance.diagonal().mean() / rss * (len(self.y) - rank)
+                reaches.append(math.sqrt(max(inflation, 1)) * scipy.stats.t.ppf(0.975, df))
+        return max(reaches)
 
     def judge(self):
         """Each term's verdict and adjusted p, and the redundant sets."""
@@ -96,7 +128,7 @@ class Oracle:
                 verdicts[term] = "redundant"
             elif p[term] < 0.05:
                 verdicts[term] = "weak"
-            elif term in on_core and all(tests[term].bound < 0.1 for tests in (alone, last, on_core)):
+            elif term in on_core and self.is_small(term, [(), terms, core]):
                 verdicts[term] = "unrelated"
             else:
                 verdicts[term] = "inconclusive"
@@ -106,6 +138,10 @@ class Oracle:
             touching = {each for each in sets if each & own & redundant}
             sets = sets - touching | {own.union(*touching)}
         return verdicts, p, sets
+
+    def is_small(self, term, givens):
+        t = None if self.clusters is None else self.clustered_t(term)
+        return all(self.test(term, given, t).bound < 0.1 for given in givens)
 
     def covers(self, terms, term, base):
         test = self.test(term, {*base, *terms})

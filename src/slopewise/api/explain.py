@@ -41,7 +41,7 @@ class RedundantSet:
     unique_r2: float  # The R² lost by dropping them all. The rest is the F test of that.
     f: float
     df: int
-    df_resid: int
+    df_resid: float
     p: float
 
 
@@ -175,4 +175,9 @@ def _explain(
         )
     if fit.cov not in ("HC3", "cluster"):
         fit = replace(fit, sandwich=sandwich(fit, source, "HC3", cluster))
-    return Explanation(find(fit, small, level), source.flavour, notes + source.notes())
+    clustered = None
+    if fit.sandwich and fit.sandwich.clusters:
+        from slopewise.inference.jackknife import Jackknife  # It loads SciPy's sparse arrays.
+
+        clustered = Jackknife.of(fit, fit.sandwich, source)
+    return Explanation(find(fit, clustered, small, level), source.flavour, notes + source.notes())

@@ -18,21 +18,21 @@ from slopewise.sources.base import Floats, Request, Source
 _CHUNK_CELLS = 2**20
 
 
-class _Totals(NamedTuple):
+class Totals(NamedTuple):
     keys: NDArray[Any]  # The clusters' numbers, or else their places in `levels`.
     levels: tuple[str, ...] | None
     dense: Floats  # (keys, the design columns that involve no factor)
     dummies: Any  # Sparse, (keys, all design columns), so that wide factors cost only their nonzeros.
     distinct: int = 0  # How many of the first keys are known to differ.
 
-    def totalled(self) -> _Totals:
+    def totalled(self) -> Totals:
         if self.distinct == len(self.keys):
             return self
         keys, codes = _numbered(self.keys)
         shape = len(keys), len(codes)
         members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=shape)
         dummies = None if self.dummies is None else (members @ self.dummies).tocsr()
-        return _Totals(keys, self.levels, members @ self.dense, dummies, len(keys))
+        return Totals(keys, self.levels, members @ self.dense, dummies, len(keys))
 
 
 def cluster_meat(
@@ -42,7 +42,7 @@ def cluster_meat(
     is_number = is_plain_number(source, name)
     also = Request(numbers=(name,)) if is_number else None
     work = partial(_frame_totals, moments, residual, is_number)
-    totals = reader(moments.design).reduce(source, work, _pooled, also).totalled()
+    totals = reader(moments.design).reduce(source, work, pooled, also).totalled()
     dense = whiten[moments.columns.groups[()].columns[:-1]]
     meat, step = np.zeros((whiten.shape[1],) * 2), _CHUNK_CELLS // max(1, whiten.shape[1])
     for start in range(0, len(totals.keys), step):
@@ -53,9 +53,14 @@ def cluster_meat(
     return meat, len(totals.keys)
 
 
-def _frame_totals(moments: Moments, residual: Floats, is_number: bool, frame: Frame) -> _Totals:
+def cluster_ids(frame: Frame, is_number: bool) -> tuple[NDArray[Any], tuple[str, ...] | None]:
+    """Each row's cluster: its number, or else its place in the levels that come with it."""
+    return (frame.block.numbers[-1], None) if is_number else frame.labels[len(frame.design.factors)]
+
+
+def _frame_totals(moments: Moments, residual: Floats, is_number: bool, frame: Frame) -> Totals:
     columns, usable = moments.columns, frame.usable()
-    ids, levels = (frame.block.numbers[-1], None) if is_number else frame.labels[len(frame.design.factors)]
+    ids, levels = cluster_ids(frame, is_number)
     if not usable.all():
         frame, ids = frame.take(np.flatnonzero(usable)), ids[usable]
     dense = np.empty((frame.rows, len(columns.groups[()].columns) - 1))
@@ -77,10 +82,10 @@ def _frame_totals(moments: Moments, residual: Floats, is_number: bool, frame: Fr
         dummies = sparse.csr_array(
             (values.ravel(), places.ravel(), starts), shape=(frame.rows, columns.count)
         )
-    return _Totals(ids, levels, dense, dummies).totalled()
+    return Totals(ids, levels, dense, dummies).totalled()
 
 
-def _pooled(first: _Totals, second: _Totals) -> _Totals:
+def pooled(first: Totals, second: Totals) -> Totals:
     """Totals only when the list has tripled, so that many blocks of new clusters cost linear time."""
     levels, keys = first.levels, second.keys
     if levels is not None and second.levels is not None and levels is not second.levels:
@@ -91,7 +96,7 @@ def _pooled(first: _Totals, second: _Totals) -> _Totals:
         levels = tuple(places)
     dummies = None if first.dummies is None else sparse.vstack([first.dummies, second.dummies], format="csr")
     dense = np.vstack([first.dense, second.dense])
-    both = _Totals(np.concatenate([first.keys, keys]), levels, dense, dummies, first.distinct)
+    both = Totals(np.concatenate([first.keys, keys]), levels, dense, dummies, first.distinct)
     return both.totalled() if len(both.keys) > 3 * first.distinct else both
 
 

@@ -36,7 +36,7 @@ class Sandwich:
 class FTest(NamedTuple):
     f: float
     df: int
-    df_resid: int
+    df_resid: Any  # An int, except in a jackknife's tests.
     p: float
 
 

@@ -152,7 +152,9 @@ def method_notes(findings: Findings) -> list[str]:
     larger = f"{adjusted} is the larger of the classical value and one that allows for"
     if fit.sandwich and fit.sandwich.cluster is not None:
         clusters = f"{fit.sandwich.clusters:,} clusters of {quoted(fit.sandwich.cluster)}"
-        notes.append(f"{larger} the {clusters}. The intervals and joint tests allow for them too.")
+        notes.append(
+            f"{larger} the {clusters} (a jackknife). The intervals and joint tests allow for them too."
+        )
         if unchecked:
             notes.append(f"The clusters are too few, or too like the term itself, to test {unchecked}.")
     elif fit.sandwich:

@@ -60,7 +60,7 @@ def share(value: float) -> str:
 
 
 def describe_test(test: FTest) -> str:
-    return f"F({test.df:,}, {test.df_resid:,}) = {_statistic(test.f)}, {p_clause(test.p)}"
+    return f"F({test.df:,}, {round(test.df_resid, 1):,}) = {_statistic(test.f)}, {p_clause(test.p)}"
 
 
 def explained_part(fit: Fit) -> str:

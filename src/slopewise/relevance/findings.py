@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -21,12 +22,17 @@ from slopewise.relevance.relations import Equation, Relations
 from slopewise.relevance.shares import shapley_shares
 from slopewise.relevance.space import Space, Terms
 from slopewise.relevance.steps import Within
-from slopewise.relevance.verdicts import Judgement, Verdict, judge, widening
+from slopewise.relevance.verdicts import Judgement, Verdict, judge, reaches
 from slopewise.sources.base import Floats
 from slopewise.sources.parallel import one_blas_thread
 
+if TYPE_CHECKING:
+    from slopewise.inference.jackknife import Jackknife
+
 _THREADS_HINDER = range(50, 800)  # Columns; BLAS would share out products that are too small to gain by it.
 _MOST_EQUATIONS = 20
+
+_Test = Callable[[Terms], FTest]
 
 
 class Group(NamedTuple):
@@ -77,29 +83,30 @@ class Findings:
         return [self.fit.design.terms[term].label for term in terms]
 
 
-def find(fit: Fit, small: float, level: float) -> Findings:
-    """`fit` has an intercept, and the covariance under which significance must also hold."""
+def find(fit: Fit, clustered: Jackknife | None, small: float, level: float) -> Findings:
+    """`fit` has an intercept. Significance must also hold under its covariance, or else by the jackknife."""
     with one_blas_thread if len(fit.layout.columns) in _THREADS_HINDER else nullcontext():
-        return _find(fit, small, level)
+        return _find(fit, clustered, small, level)
 
 
-def _find(fit: Fit, small: float, level: float) -> Findings:
+def _find(fit: Fit, clustered: Jackknife | None, small: float, level: float) -> Findings:
     space = Space.of(fit)
-    if space.floor:
-        fit = replace(fit, sandwich=None)  # Residuals that are only rounding say nothing about variance.
+    if space.floor:  # Residuals that are only rounding say nothing about variance.
+        fit, clustered = replace(fit, sandwich=None), None
+
+    def robust(terms: Terms) -> FTest:
+        without = space.containing_any(terms)
+        return clustered.test(terms, without) if clustered else term_test(fit, terms, without)[0]
+
     count = len(space.columns)
-    checks = (
-        [term_test(fit, [term], space.containing[term])[0] for term in range(count)] if fit.sandwich else []
-    )
-    robust_p = np.array([test.p for test in checks] or [np.nan] * count)
-    clustered = fit.sandwich if fit.cov == "cluster" else None
+    robust_p = np.array([robust(Terms([term])).p if fit.sandwich else np.nan for term in range(count)])
     judgement = judge(space, robust_p, small, clustered)
     last, shares = judgement.last, shapley_shares(space)
 
     wider: Floats | float = 1.0
     if clustered:
-        wider = np.where(np.isnan(robust_p), np.nan, widening(clustered, judgement.unique))
-        wider *= critical_t(level, fit.df_tests) / critical_t(level, np.inf)
+        wider = np.where(np.isnan(robust_p), np.nan, reaches(clustered, judgement.unique, level))
+        wider /= critical_t(level, np.inf)
     columns: dict[str, Any] = {
         "term": list(space.labels),
         "verdict": [str(verdict) for verdict in judgement.verdicts],
@@ -111,7 +118,7 @@ def _find(fit: Fit, small: float, level: float) -> Findings:
         range(count), key=lambda term: (-round(float(shares.values[term]), 10), space.labels[term])
     )
     kept, undecided = worth_keeping(judgement), Terms(judgement.having(Verdict.INCONCLUSIVE))
-    is_testable = (last.rank > 0) & (last.df > 0) & bool(checks)
+    is_testable = (last.rank > 0) & (last.df > 0) & bool(fit.sandwich)
     return Findings(
         fit=fit,
         small=small,
@@ -119,7 +126,7 @@ def _find(fit: Fit, small: float, level: float) -> Findings:
         verdicts=judgement.verdicts,
         columns=columns,
         ranking=ranking,
-        groups=_groups(fit, judgement, kept, ranking),
+        groups=_groups(fit, judgement, kept, ranking, robust if clustered else None),
         kept=sorted(kept),
         r2_lost=float(judgement.whole.dropping(space.everything - kept).gain[0]),
         sampled_orders=shares.orders,
@@ -129,7 +136,8 @@ def _find(fit: Fit, small: float, level: float) -> Findings:
         constant=np.flatnonzero(judgement.alone.rank == 0).tolist(),
         unchecked=np.flatnonzero(is_testable & np.isnan(robust_p)).tolist(),
         fragile=[term for term in ranking if judgement.is_fragile[term]],
-        undecided_matter=len(undecided) > 1 and _are_significant(fit, judgement, undecided),
+        undecided_matter=len(undecided) > 1
+        and _are_significant(judgement, undecided, robust, bool(clustered)),
     )
 
 
@@ -167,7 +175,9 @@ def _measures(judgement: Judgement, lower: Floats, upper: Floats) -> dict[str, A
     }
 
 
-def _groups(fit: Fit, judgement: Judgement, kept: Terms, ranking: list[int]) -> list[Group]:
+def _groups(
+    fit: Fit, judgement: Judgement, kept: Terms, ranking: list[int], clustered: _Test | None
+) -> list[Group]:
     if not (sets := redundant_sets(judgement)):
         return []
     relations, groups = Relations(fit, judgement.space), []
@@ -177,21 +187,22 @@ def _groups(fit: Fit, judgement: Judgement, kept: Terms, ranking: list[int]) -> 
         subjects = (members & redundant) - kept or members & redundant
         equations = relations.among(members, [k for k in terms if k in subjects][:_MOST_EQUATIONS], kept)
         keep = [term for term in terms if term in kept]
-        groups.append(Group(terms, keep, *_joint_test(fit, judgement, members), equations))
+        classical, gain = _joint_test(judgement, members)
+        groups.append(Group(terms, keep, clustered(members) if clustered else classical, gain, equations))
     return sorted(groups, key=lambda group: [ranking.index(term) for term in group.terms])
 
 
-def _are_significant(fit: Fit, judgement: Judgement, terms: Terms) -> bool:
+def _are_significant(judgement: Judgement, terms: Terms, robust: _Test, is_clustered: bool) -> bool:
     """Together, and by both tests. The level is strict, because the same data chose the terms."""
-    robust, _ = term_test(fit, terms, judgement.space.containing_any(terms))
-    return _joint_test(fit, judgement, terms)[0].p < ALPHA / 5 and not robust.p >= ALPHA / 5
+    p = robust(terms).p
+    return _joint_test(judgement, terms)[0].p < ALPHA / 5 and (
+        p < ALPHA / 5 or (np.isnan(p) and not is_clustered)
+    )
 
 
-def _joint_test(fit: Fit, judgement: Judgement, members: Terms) -> tuple[FTest, float]:
+def _joint_test(judgement: Judgement, members: Terms) -> tuple[FTest, float]:
     """The test of some terms together, given all that do not contain them, and the R² that they add."""
     space = judgement.space
     containing = space.containing_any(members)
     test = (Within(space, space.everything - containing) if containing else judgement.whole).dropping(members)
-    if fit.cov == "cluster":
-        return term_test(fit, members, containing)[0], float(test.gain[0])
     return FTest(float(test.f[0]), int(test.rank[0]), int(test.df[0]), float(test.p[0])), float(test.gain[0])

@@ -55,7 +55,7 @@ class Stepper:
         passed_over = np.flatnonzero(self.members[candidates.owners] & ~self.swept)
         fitted = np.append(passed_over, -1)
         residuals = scaled[:, fitted] - scaled[:, :-1] @ (self.matrix[:-1, fitted] * self.swept[:, None])
-        squares, rank = np.vecdot(residuals, residuals, axis=0), int(self.swept.sum())
+        squares, rank = (residuals**2).sum(axis=0), int(self.swept.sum())
         rss = float(squares[-1])
         work, self._work = self._work + scaled.size * (1 + len(passed_over) / 20), 0.0
         # Cross-products cannot tell a column that is nearly dependent from one that is.

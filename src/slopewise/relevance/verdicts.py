@@ -11,16 +11,18 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from slopewise.design.frame import Mask
-from slopewise.inference.distributions import critical_t
-from slopewise.inference.fit import Sandwich
 from slopewise.relevance.evidence import ALPHA, Evidence, holm
 from slopewise.relevance.space import Space, Terms
 from slopewise.relevance.steps import Given, Within
 from slopewise.sources.base import Floats
+
+if TYPE_CHECKING:
+    from slopewise.inference.jackknife import Jackknife
 
 
 class Verdict(enum.StrEnum):
@@ -52,7 +54,7 @@ class Judgement:
         return [term for term, verdict in enumerate(self.verdicts) if verdict in verdicts]
 
 
-def judge(space: Space, robust_p: Floats, small: float, clustered: Sandwich | None) -> Judgement:
+def judge(space: Space, robust_p: Floats, small: float, clustered: Jackknife | None) -> Judgement:
     """`robust_p` is given all the others. Unless it is clustered, the classical test stands in for a NaN."""
     count, parts = len(space.columns), []
     own: dict[int, Floats] = {}
@@ -89,9 +91,7 @@ def judge(space: Space, robust_p: Floats, small: float, clustered: Sandwich | No
     terms = list(range(count))
     is_small = np.all([tests.bound < small for tests in (alone, last, on_core)], axis=0)
     if clustered:
-        t = critical_t(1 - ALPHA, clustered.clusters - 1) * np.maximum(
-            *(widening(clustered, [each[term] for term in terms]) for each in (own, unique))
-        )
+        t = np.maximum(*(reaches(clustered, [each[j] for j in terms], 1 - ALPHA) for each in (own, unique)))
         is_small &= np.all([tests.bound_at(t) < small for tests in (alone, last, on_core)], axis=0)
         is_small &= falls_back | ~np.isnan(robust_p)
     rules = {
@@ -119,11 +119,10 @@ def judge(space: Space, robust_p: Floats, small: float, clustered: Sandwich | No
     )
 
 
-def widening(clustered: Sandwich, directions: list[Floats]) -> Floats:
-    """How many times as large the clusters make the standard errors along each term's directions."""
-    meat = clustered.meat[1:, 1:]  # The space has no intercept, and ends with the residual's direction.
-    variances = [np.vdot(each[:, :-1] @ meat, each[:, :-1]) / max(1, len(each)) for each in directions]
-    return np.sqrt(np.maximum(variances, 1.0))
+def reaches(clustered: Jackknife, directions: list[Floats], level: float) -> Floats:
+    """Half a clustered interval along each term's directions, in classical standard errors."""
+    # The space has no intercept, and ends with the residual's direction.
+    return np.array([clustered.reach(np.insert(each.T[:-1], 0, 0.0, axis=0), level) for each in directions])
 
 
 def _grouped(terms: Iterable[int], key: Callable[[int], Terms]) -> Iterable[tuple[Terms, list[int]]]:
