@@ -21,11 +21,9 @@ class Aliases(NamedTuple):
     null: Floats  # (columns + 1, aliased columns): each less its regression on the kept columns before it.
 
 
-def whole_aliases(moments: Moments) -> Aliases | None:
-    """None unless some columns are suspect, and all of those are confirmed. The sums must be exact."""
-    columns = moments.columns
-    gram = columns.cross_products(moments.sums, exact=True)
-    squares = gram.hi.diagonal()
+def whole_aliases(moments: Moments, gram: DD) -> Aliases | None:
+    """None unless some columns are suspect, and all of those are confirmed. `gram` must be exact."""
+    columns, squares = moments.columns, gram.hi.diagonal()
     order = np.arange(columns.count) if columns.order is None else columns.order[:-1]
     sizes = np.sqrt(np.where(squares > 0, squares, 1.0))[order]
     standard = gram.hi[np.ix_(order, order)] / sizes / sizes[:, None]

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 
 from slopewise.design.frame import Mask
+from slopewise.moments.aliases import Aliases, whole_aliases
 from slopewise.moments.columns import Unshift
 from slopewise.moments.dd import DD
 from slopewise.moments.elimination import eliminate
-from slopewise.moments.moments import Moments
+from slopewise.moments.moments import FAST_ERROR, Moments
 from slopewise.sources.base import Floats
 
 PROMISED_DIGITS = 10
 ROUNDING = 2.0**-53
 _CHEAP_CELLS = 2**13  # An exact pass over so few costs about a millisecond, so it is taken more readily.
 SMALLEST_SQUARE = 1e-240
+_COSTLY_ELIMINATION = 32  # With fewer columns it takes about a millisecond, and gives a few more digits.
 _LAPACK_SIZE = 150  # From here on, inverting a triangle as a triangle repays importing scipy.linalg.
 
 
@@ -57,27 +59,38 @@ def solve(moments: Moments) -> Solution:
 
 def solve_quickly(moments: Moments) -> Solution | None:
     """The solution in floats, if its estimated error keeps the promise."""
-    columns = moments.columns
-    gram = columns.cross_products(moments.sums, exact=False).hi
-    squares, size = gram.diagonal(), len(gram)
-    live = columns.order
+    gram = moments.columns.cross_products(moments.sums, exact=False).hi
+    squares = gram.diagonal()
+    if min(squares.tolist()) > SMALLEST_SQUARE:
+        return _solve_in_floats(moments, gram, None)
+    # An empty cell or a constant is exactly zero, but so is a column that has underflowed.
     with np.errstate(all="ignore"):
-        if not min(squares.tolist()) > SMALLEST_SQUARE:
-            # An empty cell or a constant is exactly zero, but so is a column that has underflowed.
-            rescaled = moments.basis.fitted_to(moments.sums.low, moments.sums.high)
-            if (
-                rescaled.exponent is not None
-                or not squares[-1]
-                or (squares[squares != 0] <= SMALLEST_SQUARE).any()
-            ):
-                return None
-            live = np.flatnonzero(squares) if live is None else live[squares[live] != 0]
+        rescaled = moments.basis.fitted_to(moments.sums.low, moments.sums.high)
+    if (
+        rescaled.exponent is not None
+        or not squares[-1]
+        or not (squares[squares != 0] > SMALLEST_SQUARE).all()
+    ):
+        return None
+    zeros = np.flatnonzero(squares == 0)
+    null = _scattered(np.eye(len(zeros)), zeros, len(gram))
+    return _solve_in_floats(moments, gram, Aliases(squares[:-1] != 0, null))
+
+
+def _solve_in_floats(moments: Moments, gram: Floats, aliases: Aliases | None) -> Solution | None:
+    """None if a column other than the known aliases may be aliased too, or if digits would be lost."""
+    columns, squares, size = moments.columns, gram.diagonal(), len(gram)
+    live = columns.order
+    if aliases:
+        is_live = np.append(aliases.kept, True)
+        live = np.flatnonzero(is_live) if live is None else live[is_live[live]]
+    with np.errstate(all="ignore"):
         try:
             triangle: Any = np.linalg.cholesky(gram if live is None else gram[np.ix_(live, live)]).T
             whiten = _inverse(triangle)
         except np.linalg.LinAlgError:
             return None
-        factor, kept = triangle[:-1], squares[:-1] != 0
+        factor = triangle[:-1]
         if live is not None:
             whiten, factor = _scattered(whiten, live, size), _scattered(factor.T, live, size).T
         if not np.maximum.reduce(moments.tolerance(squares) @ np.abs(whiten[:, :-1]), initial=0) < 1:
@@ -85,14 +98,14 @@ def solve_quickly(moments: Moments) -> Solution | None:
         residual_norm = float(triangle[-1, -1])
         whiten[:, -1] *= residual_norm
         unshift = columns.unshift(moments.basis, exact=False)
-        null = relations = whiten[:, :0]
-        raw = unshift.times(whiten)
-        if len(triangle) < size:
-            null = _scattered(np.eye(size - len(triangle)), np.flatnonzero(~kept), size)
+        kept, null = aliases or (squares[:-1] != 0, whiten[:, :0])
+        relations, raw = null, unshift.times(whiten)
+        if aliases:
+            factor[:, np.flatnonzero(~kept)] -= factor @ null
             both = _without_aliased(moments, DD(np.hstack([unshift.times(null), raw])), kept).hi
             relations, raw = np.hsplit(both, [null.shape[1]])
         parts = _Parts(kept, whiten, raw, factor, residual_norm, null, relations)
-        error, strict_error = _errors(moments, parts, moments.noise(squares), unshift, ROUNDING)
+        error, strict_error = _errors(moments, parts, np.sqrt(FAST_ERROR * squares), unshift, ROUNDING)
     return _finish(moments, parts, squares, error) if keeps_promise(moments, error, strict_error) else None
 
 
@@ -104,8 +117,15 @@ def keeps_promise(moments: Moments, error: Any, strict_error: Any) -> Any:
 
 
 def solve_exactly(moments: Moments) -> Solution:
+    """The solution that keeps the promise where floats alone cannot, or else says how many digits it has."""
+    gram = moments.columns.cross_products(moments.sums, exact=True)
+    is_worth_trying = moments.rough is None and moments.columns.count >= _COSTLY_ELIMINATION
+    aliases = whole_aliases(moments, gram) if is_worth_trying else None
+    return (aliases and _solve_in_floats(moments, gram.hi, aliases)) or _solve_in_double_double(moments, gram)
+
+
+def _solve_in_double_double(moments: Moments, gram: DD) -> Solution:
     columns = moments.columns
-    gram = columns.cross_products(moments.sums, exact=True)
     squares, size = gram.hi.diagonal(), columns.count + 1
     noise = moments.noise(squares)
     tolerance = np.maximum(moments.tolerance(squares), noise)
