@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 import io
 import os
+import struct
 import sys
 import tempfile
 import zipfile
@@ -21,12 +22,44 @@ from slopewise.sources.opening import open_source
 
 TABLE = {"y": [1 / 3, None, 1e-12, 4.0], "n": [1.0, 2.0, 3.0, 40.0], "g": ["a", "b", None, "é"]}
 FRAME = pl.DataFrame(TABLE)
+
+
+def write_xlsb(path, rows):
+    """The least that makes a binary workbook, since no library for Python writes one."""
+
+    def record(kind, body=b""):
+        return bytes([kind % 128 + 128, kind // 128] if kind > 127 else [kind]) + bytes([len(body)]) + body
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    sheet = record(0x94, struct.pack("<4I", 0, len(rows) - 1, 0, len(rows[0]) - 1)) + record(0x91)
+    for number, row in enumerate(rows):
+        sheet += record(0, struct.pack("<I13x", number))
+        for column, cell in enumerate(row):
+            place = struct.pack("<I4x", column)
+            if cell is not None:
+                sheet += (
+                    record(6, place + text(cell))
+                    if isinstance(cell, str)
+                    else record(5, place + struct.pack("<d", cell))
+                )
+    link = '<Relationships><Relationship Id="r" Target="worksheets/sheet1.bin"/></Relationships>'
+    with zipfile.ZipFile(path, "w") as archive:
+        book = record(0x9C, bytes(8) + text("r") + text("Data")) + record(0x90) + record(0x84)
+        archive.writestr("xl/workbook.bin", book)
+        archive.writestr("xl/_rels/workbook.bin.rels", link)
+        archive.writestr("xl/worksheets/sheet1.bin", sheet + record(0x92))
+
+
 WRITERS = {
     "d.csv": FRAME.write_csv,
     "d [1].PARQUET": FRAME.write_parquet,
     "d.feather": FRAME.write_ipc,
     "d.arrows": FRAME.write_ipc_stream,
     "d.jsonl": FRAME.write_ndjson,
+    "d.json": FRAME.write_json,
+    "d.xlsb": lambda path: write_xlsb(path, [FRAME.columns, *FRAME.rows()]),
     "d.XLSX": FRAME.write_excel,
     "d.ods": lambda path: FRAME.to_pandas().to_excel(path, engine="odf", index=False),
     "d.dta": lambda path: pyreadstat.write_dta(FRAME.to_pandas(), path),
@@ -51,6 +84,16 @@ def test_value_labels_become_levels(tmp_path, cells):
     labels = {"sex": {1: "male", 2: "female"}, "age": {99: "or more"}}
     pyreadstat.write_sav(frame, tmp_path / "d.sav", variable_value_labels=labels)
     assert cells(tmp_path / "d.sav") == {"sex": ["female", "male"], "age": [30, 99]}
+
+
+def test_spss_portable(tmp_path, cells):
+    pyreadstat.write_por(pl.DataFrame({"Y": [0.5, None], "G": ["a", "b"]}).to_pandas(), tmp_path / "d.por")
+    assert cells(tmp_path / "d.por") == {"Y": [0.5, None], "G": ["a", "b"]}
+
+
+def test_json_of_nothing_but_strings_is_read_as_text_is(saved, cells):
+    assert cells(saved('{"n": "12"}\n{"n": "7"}', "d.jsonl")) == {"n": [12, 7]}
+    assert cells(saved('{"zip": "12", "y": 1}\n{"zip": "7", "y": 2}', "d.jsonl"))["zip"] == ["12", "7"]
 
 
 def test_a_missing_extra_is_named(monkeypatch, saved, cells):

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import random
+import re
 
 import pytest
 import zstandard
@@ -255,3 +256,21 @@ def test_a_long_row_is_noticed_when_few_columns_are_used(odd, saved, cells, smal
 def test_a_level_is_not_taken_for_a_name(saved, cells):
     with pytest.raises(sw.SlopewiseError, match="no column 'ab'"):
         cells(saved(CLEAN), ["ab"])
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "#hour wind temp\n#hr   m/s  degC\n",
+        "# hour wind temp\n# [h] [kn] [K]\n",
+        "# From the buoy\n# hour wind temp\n# h kg kg\n",
+        "# my buoy data\n# hour wind temp\n",
+    ],
+)
+@pytest.mark.parametrize("delimiter", [" ", ","])
+def test_commented_names_may_have_commented_units_below(saved, cells, heading, delimiter):
+    heading = re.sub(r"(?<=[^# ]) +", delimiter, heading)
+    text = heading + "".join(delimiter.join(map(str, (n, n % 3, n % 5))) + "\n" for n in range(8))
+    table = cells(saved(text))
+    assert [name.lstrip("#") for name in table] == ["hour", "wind", "temp"]
+    assert table["wind"] == [n % 3 for n in range(8)]

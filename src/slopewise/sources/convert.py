@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _DAY = np.timedelta64(1, "D")
+DAY_MICROSECONDS = 86_400_000_000
+_FINE_DAYS = 2**16
 _ZERO_FRACTION = re.compile(r"[.,]00?\x00")
 _ENDS_IN_ZERO = re.compile(r"[0-9]+[.,][0-9]+0")
 _WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]00?")
@@ -182,22 +184,25 @@ def spelt_levels(cells: tuple[str, ...], notation: Notation, are_ids: bool = Fal
     if places and not any(notation.unit):
         import polars as pl
 
-        numbers = read_text(pl.Series([levels[place] for place in places]), notation)[0].tolist()
-        for place, number in zip(places, numbers, strict=True):
+        numbers = read_text(pl.Series([levels[place] for place in places]), notation)[0]
+        values = (
+            microseconds(np.nan_to_num(numbers)).view("M8[us]") if kind is Kind.DATE else numbers.tolist()
+        )
+        for place, number, value in zip(places, numbers.tolist(), values, strict=True):
             if not abs(number) < 2**53:
                 spelt[place] = _without_zeros(levels[place])
             elif are_ids and number % 1 and _ENDS_IN_ZERO.fullmatch(levels[place]):
                 spelt[place] = levels[place].replace(",", ".")
             else:
-                spelt[place] = label_of(_date(number) if kind is Kind.DATE else number)
+                spelt[place] = label_of(value)
     return spelt
 
 
-def _date(days: float) -> np.datetime64:
-    """A count of days holds microseconds only within about ninety years of 1970."""
-    if abs(days) < 2**15:
-        return np.datetime64(round(days * 86400e6), "us")
-    return np.datetime64(round(days * 86400e3), "ms")
+def microseconds(days: NDArray[Any]) -> NDArray[np.int64]:
+    """Since 1970. Far from then a count of days holds only milliseconds, and the rest is rounding."""
+    whole, grain = np.floor(days), np.where(np.abs(days) < _FINE_DAYS, 1, 1000)
+    within = np.rint((days - whole) * (DAY_MICROSECONDS // grain)).astype(np.int64) * grain
+    return np.asarray(whole.astype(np.int64) * DAY_MICROSECONDS + within)
 
 
 def _without_zeros(level: str) -> str:

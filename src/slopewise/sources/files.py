@@ -149,7 +149,7 @@ def _format(file: File) -> str:
         )
     extension = re.sub(r"\.(gz|zstd?|bz2|xz)$", "", file.label.lower()).rpartition(".")[2]
     signed = next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), None)
-    looks_json = re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start)
+    looks_json = re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start)
     return signed or _EXTENSIONS.get(extension) or ("json" if looks_json else "text")
 
 
@@ -162,7 +162,7 @@ def open_part(file: File, names: Sequence[str], hints: Hints, scratch: Scratch) 
     if form == "text":
         return DelimitedPart(file, names, hints)
     if form == "json":
-        return SpooledPart(foreign.json_lines(file, hints), scratch(), file.label, hints, ragged=True)
+        return SpooledPart(foreign.json_tables(file, hints), scratch(), file.label, hints, is_json=True)
     with refusing(file), open(file.path, "rb") as raw:
         if packing(raw.read(8)):
             file = scratch.keep((read.data for read in unpacked(file)), file.label)

@@ -1,7 +1,8 @@
-"""Formats that are read once, as a series of tables: JSON Lines, Arrow streams, Stata, SPSS and SAS."""
+"""Formats that are read once, as a series of tables: JSON, Arrow streams, Stata, SPSS and SAS."""
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -25,9 +26,15 @@ STATS_READERS = {
 _STATS_ROWS = 200_000
 
 
-def json_lines(file: File, hints: Hints) -> Iterator[pl.DataFrame]:
+def json_tables(file: File, hints: Hints) -> Iterator[pl.DataFrame]:
+    """From an object on each line, or from one array of objects."""
+    reads = functools.partial(decoded, file, hints.encoding or encoding_of(file))
+    if next(reads()).data.lstrip().startswith(b"["):
+        with refusing(file, *POLARS_ERRORS):
+            yield pl.read_json(b"".join(read.data for read in reads()), infer_schema_length=None)
+        return
     rest, line = b"", 1
-    for read in decoded(file, hints.encoding or encoding_of(file)):
+    for read in reads():
         data, _, rest = (rest + read.data).rpartition(b"\n")
         yield from _json_table(file, data, line)
         line += count_lines(read.data)

@@ -19,6 +19,7 @@ _JUDGED_ROWS = 40
 _COMMENT = re.compile(r"\s*(#+|//|%)(\s|$)|##|#(?=[^,;\t|]*$).*[a-z] ")
 _NAMES_MARK = re.compile(r"^\s*(#+|//|%(?=\s)|\w+:(?=  ))\s*")
 RULER = re.compile(r"(?=[-=_+|: ]+$).*?[-=_]{2}.*")
+_UNIT = re.compile(r"\(.*\)|\[.*\]|[-%]|°.?|deg[CFT]?|[kmµ]?[gm]/[a-zL]{1,3}[23²³]?|[kmµ][gmsVW]|[hkM]Pa")
 _YEAR = re.compile(r"(1[89]|20)\d\d")
 
 
@@ -52,6 +53,10 @@ def _bare(cells: list[str]) -> list[str]:
     if "'" not in "".join(cells):
         return cells
     return [cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell for cell in cells]
+
+
+def _may_be_units(cells: list[str]) -> bool:
+    return len(set(cells)) < len(cells) or any(map(_UNIT.fullmatch, cells))
 
 
 def is_comment(line: str) -> bool:
@@ -137,11 +142,17 @@ class Reading:
             return next(iter(full), None)
         if words := [row for row in words if not row.cells[0].endswith(":")]:
             return max(words, key=lambda row: row.filled)
-        for previous in [row for row in self.rows if row.end == data.start]:
-            for header in self.as_header(previous):
-                if header.extent >= self.extent and self.fits(header) and not header.has_values:
-                    return header
+        if header := self._names_above(data):
+            above = self._names_above(header) if _may_be_units(header.cells) else None
+            return above if above and not _may_be_units(above.cells) else header
         return data
+
+    def _names_above(self, row: Row) -> Row | None:
+        """The line just above a row, even a comment, if it has a word for each column."""
+        headers = (each for other in self.rows if other.end == row.start for each in self.as_header(other))
+        return next(
+            (h for h in headers if h.extent >= self.extent and self.fits(h) and not h.has_values), None
+        )
 
     def is_plausible(self, header: Row) -> bool:
         """Whether it differs in kind from the rows below, as names do."""

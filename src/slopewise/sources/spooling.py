@@ -27,12 +27,12 @@ class _Segment(NamedTuple):
 
 
 class SpooledPart(TypedPart):
-    """With `ragged`, a table may lack columns that others have, as JSON records do."""
+    """With `is_json`, a table may lack columns that others have."""
 
     rows: int
 
     def __init__(
-        self, tables: Iterable[Any], path: str, label: str, hints: Hints, ragged: bool = False
+        self, tables: Iterable[Any], path: str, label: str, hints: Hints, is_json: bool = False
     ) -> None:
         self._path = path
         self._segments: list[_Segment] = []
@@ -41,7 +41,7 @@ class SpooledPart(TypedPart):
         with open(path, "wb") as spool, tracking("Receiving", None) as advance:
             for number, table in enumerate(tables, 1):
                 frame = self._frame(table, number, label)
-                if dtypes and not ragged and frame.columns != list(dtypes):
+                if dtypes and not is_json and frame.columns != list(dtypes):
                     first, this = Header(list(dtypes)), Header(frame.columns)
                     check_same_columns(first, "the first table", this, f"table {number} of {label}")
                     frame = pl.DataFrame({name: frame.to_series(this.position(name)) for name in first.named})
@@ -60,6 +60,8 @@ class SpooledPart(TypedPart):
                 f"There is no table in {label}. If it is an iterator, it may have been used up."
             )
         super().__init__(label, pl.Schema({name: common_type(seen) for name, seen in dtypes.items()}), hints)
+        if is_json and not any(dtype.is_numeric() for dtype in self.dtypes):  # As if made from a text file.
+            self._conventions = self._conventions._replace(typed=False)
         self.rows = sum(segment.rows for segment in self._segments)
 
     def _frame(self, table: Any, number: int, label: str) -> pl.DataFrame:

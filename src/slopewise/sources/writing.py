@@ -42,18 +42,17 @@ def write_tables(frames: Iterable[pl.DataFrame], file: BinaryIO, name: str | Non
     if extension in _BINARY:
         _sink(frames, file, _BINARY[extension])
         return
+    buffer = io.BytesIO()  # Python does the writing, so that a closed pipe raises what callers expect.
     with _packed(file, packing) as output:
         for number, frame in enumerate(frames):
-            buffer = (
-                io.BytesIO()
-            )  # Python does the writing, so that a closed pipe raises what callers expect.
+            buffer.seek(0)
             if _TEXT[extension]:
                 _as_text(frame, file.isatty()).write_csv(
                     buffer, separator=_TEXT[extension], include_header=number == 0
                 )
             else:
                 frame.write_ndjson(buffer)
-            output.write(buffer.getbuffer())
+            output.write(buffer.getbuffer()[: buffer.tell()])
 
 
 def _packed(file: BinaryIO, packing: str) -> contextlib.AbstractContextManager[Any]:
@@ -66,15 +65,23 @@ def _packed(file: BinaryIO, packing: str) -> contextlib.AbstractContextManager[A
 
 def _as_text(frame: pl.DataFrame, terminal: bool) -> pl.DataFrame:
     names = _inert(pl.Series(frame.columns, dtype=pl.String), terminal)
-    columns = {}
+    columns, harmless = {}, set() if terminal else _harmless_columns(frame)
     for name, column in zip(names, frame, strict=True):
         if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
             column = pl.Series(
                 [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
             )
-        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        is_text = column.name not in harmless and column.dtype in (pl.String, pl.Categorical, pl.Enum)
         columns[name] = _inert(column.cast(pl.String), terminal) if is_text else column
     return pl.DataFrame(columns)
+
+
+def _harmless_columns(frame: pl.DataFrame) -> set[str]:
+    """Text columns with no cell to make inert. A comparison quickly rules out most numbers."""
+    cells = pl.col(pl.String)
+    cells = cells.filter((cells < ".") | (cells >= ":"))
+    found = frame.select((cells.str.contains(_FORMULA) & ~cells.str.contains(_HARMLESS)).any())
+    return {column.name for column in found if not column.item()}
 
 
 def _inert(text: pl.Series, terminal: bool) -> pl.Series:
@@ -92,5 +99,6 @@ def _sink(frames: Iterator[pl.DataFrame], file: IO[bytes], method: str) -> None:
         paths = []
         for number, frame in enumerate(frames):
             paths.append(os.path.join(folder, str(number)))
-            frame.write_ipc(paths[-1], compression="lz4")
+            is_wordy = 2 * frame.dtypes.count(pl.String()) > frame.width  # Numbers would hardly shrink.
+            frame.write_ipc(paths[-1], compression="lz4" if is_wordy else "uncompressed")
         getattr(pl.scan_ipc(paths, glob=False, hive_partitioning=False), method)(file)
