@@ -21,6 +21,7 @@ from slopewise.syntax.tree import Name
 
 T = TypeVar("T")
 _TRUTH = {"0": "False", "1": "True"}  # As new rows may spell what the model knows as a boolean.
+_ZERO = bytes(8)
 Mask = NDArray[np.bool_]
 # Predicting reads the predictors; scoring adds the response; fitting adds the weights and required columns.
 Purpose = Literal["predict", "score", "fit"]
@@ -140,7 +141,8 @@ class Reader:
             all(isinstance(entry.node, Name) for entry in design.inputs) and not design.formula.offsets
         )
 
-    def frame(self, block: Block, memory_rows: int = 0) -> Frame:
+    def values(self, block: Block) -> tuple[list[NDArray[Any]], Floats | None]:
+        """Each of the design's inputs, and the offset."""
         design, offset = self.design, None
         if self._is_plain:
             values = block.numbers[: len(self.present)]
@@ -150,13 +152,17 @@ class Reader:
             for node in design.formula.offsets:
                 offset = np.add(evaluate(node), 0.0 if offset is None else offset, dtype=np.float64)
         if len(values) < len(self._inputs):
-            found, zeros = iter(values), np.zeros(block.rows)
+            found, zeros = iter(values), np.ndarray(block.rows, buffer=_ZERO, strides=(0,))
             values = [next(found) if entry else zeros for entry in self._inputs]
+        return values, offset
+
+    def frame(self, block: Block, memory_rows: int = 0) -> Frame:
+        values, offset = self.values(block)
         labels = block.labels[: len(self.request.labels)]
         for index in self._booleans:
             codes, levels = labels[index]
             labels[index] = relabelled(codes, [_TRUTH.get(level, level) for level in levels])
-        return Frame(design, self.purpose, block, block.rows, values, labels, offset, None, memory_rows)
+        return Frame(self.design, self.purpose, block, block.rows, values, labels, offset, None, memory_rows)
 
     def reduce(
         self,

@@ -14,7 +14,7 @@ from slopewise.design.frame import Frame, Reader, reader
 from slopewise.design.terms import Design
 from slopewise.moments.dd import DD
 from slopewise.moments.plan import Plan, plan_for
-from slopewise.sources.base import Block, Floats, Source
+from slopewise.sources.base import Block, Floats, Request, Source
 
 _SAMPLE_ROWS = 63
 _SAFE_EXPONENT = 150  # Products of two such columns, and their rounding errors, are far from overflow.
@@ -32,7 +32,9 @@ class Basis:
     def sampled(cls, design: Design, source: Source) -> Basis:
         """Shifts by a sample's medians: an outlier cannot move them, and a constant becomes exactly 0."""
         plan, rows = plan_for(design), reader(design)
-        typical = source.on_sample(rows.request, _SAMPLE_ROWS, partial(_sample_medians, rows))
+        typical = source.on_sample(
+            Request(rows.request.numbers), _SAMPLE_ROWS, partial(_sample_medians, rows)
+        )
         if any(map(math.isnan, typical.tolist())):
             for medians in rows.map(source, _frame_medians):
                 typical = np.where(np.isnan(typical), medians, typical)
@@ -94,7 +96,7 @@ class Basis:
 
 
 def _sample_medians(rows: Reader, block: Block) -> Floats:
-    sample = np.array(rows.frame(block).values, dtype=np.float64)
+    sample = np.array(rows.values(block)[0], dtype=np.float64)
     sample.sort(axis=1)  # NaN goes last.
     if not sample.size or not all(map(math.isfinite, sample[:, 0].tolist() + sample[:, -1].tolist())):
         return finite_medians(list(sample))

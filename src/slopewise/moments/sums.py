@@ -54,10 +54,12 @@ class Sums:
 
 
 def _take(sources: list[NDArray[np.intp]], values: Floats) -> Floats:
-    result = np.zeros((*map(len, sources), values.shape[-1]))
-    known = [np.flatnonzero(source >= 0) for source in sources]
-    result[np.ix_(*known)] = values[np.ix_(*(source[source >= 0] for source in sources))]
-    return result
+    if not values.size:
+        return np.zeros((*map(len, sources), values.shape[-1]))
+    for axis, source in enumerate(sources):
+        values = values.take(source, axis)
+        values.swapaxes(0, axis)[source < 0] = 0.0
+    return values
 
 
 def merge(plan: Plan, first: Sums, second: Sums) -> Sums:

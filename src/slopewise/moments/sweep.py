@@ -90,11 +90,11 @@ def _add_quickly(
         # A crowded cell is summed in several runs.
         runs = 1 if rows <= _RUN else -(-int(np.bincount(cell).max()) // _RUN)
         bins = cell if runs == 1 else cell + size * (np.arange(rows) % runs)
-        sums = np.empty((size, len(table.pairs)))
+        sums = np.empty((len(table.pairs), size * runs))
         for place, (i, j) in enumerate(table.pairs.tolist()):
             products = buffer[i] * buffer[j] if i or weights is not None else buffer[j]
-            sums[:, place] = np.bincount(bins, products, size * runs).reshape(runs, size).sum(axis=0)
-        totals[...] += DD(sums.reshape(totals.hi.shape), 0.0)
+            sums[place] = np.bincount(bins, products, size * runs)
+        totals[...] += DD(sums.reshape(-1, runs, size).sum(axis=1).T.reshape(totals.hi.shape), 0.0)
     dense = buffer[plan.dense_index]
     gram = dense[:, :_RUN] @ dense[:, :_RUN].T
     for start in range(_RUN, rows, _RUN):

@@ -72,12 +72,33 @@ def factorise_series(text: pl.Series) -> Labels:
     if len(text) <= FEW_ROWS:
         return factorise_objects(text.to_list())
     # A probe usually sees every level, which saves one pass over the column.
-    levels = text.gather_every(len(text) // FEW_ROWS).drop_nulls().unique(maintain_order=True)
-    coded = None if 2 * len(levels) > FEW_ROWS else text.cast(pl.Enum(levels), strict=False)
-    if coded is None or coded.null_count() > text.null_count():
-        levels = text.drop_nulls().unique(maintain_order=True)
-        coded = text.cast(pl.Enum(levels))
-    return Labels(coded.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), tuple(levels.to_list()))
+    probe = series_rows(text, slice(0, len(text), len(text) // FEW_ROWS)).to_list()
+    seen = sorted(set(probe) - {None})  # In the order that a model will want.
+    if 2 * len(seen) <= FEW_ROWS:
+        coded = text.cast(pl.Enum(seen), strict=False)
+        if coded.null_count() == text.null_count():
+            return Labels(enum_codes(coded), tuple(seen))
+    levels = text.drop_nulls().unique(maintain_order=True)
+    return Labels(enum_codes(text.cast(pl.Enum(levels))), tuple(levels.to_list()))
+
+
+def series_rows(series: pl.Series, rows: slice) -> pl.Series:
+    """Polars plans a query for a slice with a step, which takes ten times as long as gathering."""
+    picked = range(len(series))[rows]
+    if len(picked) == len(series):
+        return series
+    if picked.step == 1:
+        return series.slice(picked.start, len(picked))
+    return series[np.arange(picked.start, picked.stop, picked.step, dtype=np.uint64)]
+
+
+def enum_codes(coded: pl.Series) -> NDArray[np.int32]:
+    import polars as pl
+
+    codes = coded.to_physical()
+    if codes.has_nulls():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return codes.to_numpy().astype(np.int32, copy=False)
 
 
 def factorise_array(values: NDArray[Any]) -> Labels:

@@ -6,6 +6,7 @@ import datetime
 import numbers
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,14 @@ from slopewise.errors import SlopewiseError, quoted
 from slopewise.sources.base import Kind, Labels
 from slopewise.sources.labels import (
     FEW_ROWS,
+    enum_codes,
     factorise_array,
     factorise_objects,
     factorise_series,
     is_missing,
     label_of,
     relabelled,
+    series_rows,
 )
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 
 Values = NDArray[Any] | Labels  # An array is masked where its type cannot hold NaN.
 
+_QUERY_ROWS = 2**14  # Polars copies a column this short in less time than it takes to plan a query.
 _PLAIN_TYPES = frozenset(map(np.dtype, "dfbhilqBHILQ"))
 _KINDS = dict.fromkeys("fium", Kind.NUMBER) | {"b": Kind.BOOLEAN, "M": Kind.DATE}
 
@@ -58,7 +62,7 @@ def plain_array(values: Any) -> NDArray[Any] | None:
             "Int64",
             "Float32",
         ):
-            if values.has_nulls() or values.n_chunks() > 1:
+            if len(values) > _QUERY_ROWS and (values.has_nulls() or values.n_chunks() > 1):
                 return None
             values = values.to_numpy()
         else:
@@ -207,18 +211,12 @@ def from_polars(series: pl.Series, name: str) -> Vector:
     dtype = series.dtype
     type_ = type(dtype)
 
-    def part(rows: slice) -> pl.Series:
-        if rows.step not in (None, 1):
-            return series[rows]
-        return (
-            series
-            if rows.start == 0 and rows.stop >= len(series)
-            else series.slice(rows.start, rows.stop - rows.start)
-        )
+    part = partial(series_rows, series)
 
     def floats(rows: slice) -> Values:
         values = part(rows)  # to_numpy would fill the nulls too, but several times more slowly.
-        return (values.fill_null(np.nan) if values.has_nulls() else values).to_numpy()
+        is_long = len(values) > _QUERY_ROWS and values.has_nulls()
+        return (values.fill_null(np.nan) if is_long else values).to_numpy()
 
     def exact(rows: slice) -> Values:
         values = part(rows)
@@ -238,11 +236,7 @@ def from_polars(series: pl.Series, name: str) -> Vector:
         return Vector(lambda rows: part(rows).to_numpy(), Kind.NUMBER if type_ is pl.Duration else Kind.DATE)
     if isinstance(dtype, pl.Enum):
         levels = tuple(dtype.categories.to_list())
-
-        def codes(rows: slice) -> Labels:
-            return Labels(part(rows).to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), levels)
-
-        return Vector(codes, Kind.TEXT, levels=levels)
+        return Vector(lambda rows: Labels(enum_codes(part(rows)), levels), Kind.TEXT, levels=levels)
     if type_ in (pl.Categorical, pl.Time):
         return Vector(lambda rows: factorise_series(part(rows).cast(pl.String)), Kind.TEXT)
     if type_ in (pl.Object, pl.Binary):
