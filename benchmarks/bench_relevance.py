@@ -192,7 +192,7 @@ def wide_explain(rows, columns):
     return Figure(f"explain, {rows:,} × {columns}, most terms redundant", measure, "seconds")
 
 
-def imports_alone(modules="numpy, polars, scipy.special, typer"):
+def imports_alone(modules="numpy, polars, scipy.special, click"):
     """The floor for a whole command."""
     command = python_command(f"import {modules}; print(0)")
     return Peer(f"importing {modules} alone", partial(printed_json, command), None, False)
@@ -245,7 +245,7 @@ def explain_jobs():
     formula = (
         "body_mass_g ~ species + island + bill_length_mm + bill_depth_mm + flipper_length_mm + sex + year"
     )
-    yield explain_formula("penguins (344 rows)", file_form("CSV", PENGUINS), formula)
+    yield explain_formula("penguins (344 rows)", file_form("CSV", PENGUINS, null_values="NA"), formula)
     for form in forms(pl.from_pandas(sm.datasets.longley.load_pandas().data), ["pandas"]):
         yield explain_formula(
             "Longley (16 rows)", form, "TOTEMP ~ GNPDEFL + GNP + UNEMP + ARMED + POP + YEAR"
