@@ -72,3 +72,8 @@ def choose(option: str, value: object, choices: Collection[str]) -> str:
         if isinstance(value, str) and value.casefold() == choice.casefold():
             return choice
     raise SlopewiseError(f"{option} cannot be {quoted(value)}. Use one of: {', '.join(choices)}.")
+
+
+def needs_extra(subject: str, extra: str) -> str:
+    command = f'pip install ".[{extra}]"'
+    return f"{subject} needs the {extra} extra. In slopewise's folder, install it with: {command}"

@@ -9,12 +9,12 @@ import numpy as np
 
 from slopewise.api.estimates import singular_values
 from slopewise.api.model import Model
+from slopewise.api.new_rows import headers_of
 from slopewise.api.outputs import Batch, Outputs
-from slopewise.api.prediction import headers_of
 from slopewise.api.whole_arrays import times, unexplained_share, whole_array
 from slopewise.design.formula import MAX_TERMS
 from slopewise.design.terms import MAX_COLUMNS
-from slopewise.errors import SlopewiseError, counted
+from slopewise.errors import SlopewiseError, counted, needs_extra
 from slopewise.sources.base import Floats
 from slopewise.sources.sparse import is_sparse
 
@@ -24,9 +24,7 @@ try:
     from sklearn.utils import assert_all_finite, check_array
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
-        "slopewise.sklearn needs scikit-learn. Install it with: pip install 'slopewise[sklearn]'"
-    ) from error
+    raise ModuleNotFoundError(needs_extra("slopewise.sklearn", "sklearn")) from error
 
 __all__ = ["LinearRegression"]
 

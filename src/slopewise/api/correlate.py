@@ -17,7 +17,7 @@ from slopewise.relevance.correlation import METHODS, Associations, associate
 from slopewise.sources.arrays import array_source
 from slopewise.sources.base import Column, Floats, Kind, Source, Table
 from slopewise.sources.opening import open_source
-from slopewise.sources.tables import make_table
+from slopewise.sources.tables import as_records, make_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,8 +57,6 @@ class Correlations(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """What `slopewise correlate --json` prints."""
-        from slopewise.api.model import as_records
-
         found = self._found
         return {
             "method": found.method,

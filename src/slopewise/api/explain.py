@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from slopewise.api.model import as_records
 from slopewise.design.binding import bind, needed_names
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, quoted
@@ -20,7 +19,7 @@ from slopewise.present.verdict_sentences import headlines
 from slopewise.relevance.findings import Findings, Group, find
 from slopewise.sources.base import Source, Table
 from slopewise.sources.opening import open_source
-from slopewise.sources.tables import make_table
+from slopewise.sources.tables import as_records, make_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

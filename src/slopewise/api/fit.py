@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from slopewise.api.model import Model
-from slopewise.api.prediction import headers_of
+from slopewise.api.new_rows import headers_of
 from slopewise.api.solvers import Solver, by_descent, checked_solver
 from slopewise.design.binding import bind, needed_names
 from slopewise.design.terms import MAX_COLUMNS, Design, TooWide

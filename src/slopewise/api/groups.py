@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from slopewise.api import prediction
-from slopewise.api.many import Columns, ManyModels, failures, interval_columns, is_for_new_row, warn_of
+from slopewise.api.many import Columns, ManyModels
+from slopewise.api.new_rows import open_new_rows
 from slopewise.api.output import PathLike
+from slopewise.api.prediction import Job, target_of
 from slopewise.design.binding import bind, needed_names
-from slopewise.design.frame import Frame, reader
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, listed, quoted
 from slopewise.inference.many.estimates import Estimates
 from slopewise.inference.many.groups import GroupFits, GroupPredictor
-from slopewise.inference.prediction import Predicted
+from slopewise.inference.prediction import MEAN, Target
 from slopewise.moments.many.groups import gather_groups
 from slopewise.moments.many.keys import KeyRequest, as_labels, names_by_number
 from slopewise.moments.moments import dropped_record
 from slopewise.moments.sums import Sums
 from slopewise.present.document import Document
 from slopewise.present.summary import rows_sentence
-from slopewise.sources.base import Floats, Request, Source, Table
+from slopewise.sources.base import Floats, Source, Table
 from slopewise.sources.opening import open_source
 
 if TYPE_CHECKING:
@@ -104,92 +101,39 @@ class GroupModels(ManyModels):
         return self._overview(title, "/".join(self.by), "group", names, notes)
 
     def _new_rows(self, data: Any, also: tuple[str, ...] = ()) -> Source:
-        return prediction.open_new_rows(self._design, False, data, self.by + also)
+        return open_new_rows(self._design, False, data, self.by + also)
 
     def predict(self, data: Any) -> Floats:
         """One value for each row of `data`, from its group's model; NaN, with a warning, if it has none."""
         with self._new_rows(data) as source:
-            job = _Job(GroupPredictor(self._fits, self._keys_in(source)))
-            return prediction.per_row(source, job.request, job.vector)
+            return self._job(source).vector(source)
 
     def predict_interval(
         self, data: Any, level: float = 0.95, kind: str = "prediction", weights: str | None = None
     ) -> Table:
         """A table of prediction, lower, upper and note. The options are those of a single model's."""
-        with self._new_rows(data, () if weights is None else (weights,)) as source:
-            job = self._job(source, level, kind, weights)
-            return prediction.per_row(source, job.request, job.table)
-
-    def _keys_in(self, source: Source) -> KeyRequest:
-        columns = zip(self.by, self._fits.directory.columns, strict=True)
-        numbers = (name for name, column in columns if column.takes_numbers and names_by_number(source, name))
-        return KeyRequest(self.by, tuple(numbers))
-
-    def _job(self, source: Source, level: float, kind: str, weights: str | None) -> _Job:
-        margins, for_new_row = self._fits.margins(level), is_for_new_row(self._design, kind, weights)
-        weighted = (weights,) if for_new_row and weights is not None else ()
-        return _Job(
-            GroupPredictor(self._fits, self._keys_in(source), margins, for_new_row, bool(weighted)), weighted
-        )
+        margins, target = self._fits.margins(level), target_of(self._design, kind, weights)
+        with self._new_rows(data, target.weights) as source:
+            return self._job(source, margins, target).table(source)
 
     def _beside_input(
         self, source: Source, level: float, kind: str, weights: str | None
     ) -> Iterator[pl.DataFrame]:
-        job, rows, failed = self._job(source, level, kind, weights), 0, Counter[str]()
-        for table, own in reader(self._design, "predict").map(
-            source, job.beside, job.also._replace(whole_rows=True)
-        ):
-            rows, failed = rows + len(table), failed + own
-            yield table
-        warn_of(failed, rows)
+        job = self._job(source, self._fits.margins(level), target_of(self._design, kind, weights))
+        return job.beside_input(source)
+
+    def _job(self, source: Source, margins: Floats | None = None, target: Target = MEAN) -> Job:
+        columns = zip(self.by, self._fits.directory.columns, strict=True)
+        numbers = (name for name, column in columns if column.takes_numbers and names_by_number(source, name))
+        keys = KeyRequest(self.by, tuple(numbers))
+        also = keys.also._replace(numbers=keys.numbers + target.weights)
+        return Job(self._design, GroupPredictor(self._fits, keys, margins, target), self._fits.notes, also)
 
     def save(self, path: PathLike) -> None:
         """Writes the models as JSON, which `slopewise.load` reads."""
         from slopewise.api.many_files import save_groups
 
         save_groups(self, path)
-
-
-@dataclass(frozen=True, eq=False)
-class _Job:
-    predictor: GroupPredictor
-    weights: tuple[str, ...] = ()
-
-    @property
-    def fits(self) -> GroupFits:
-        return self.predictor.fits
-
-    @property
-    def also(self) -> Request:
-        keys = self.predictor.keys.also
-        return keys._replace(numbers=keys.numbers + self.weights)
-
-    @property
-    def request(self) -> Request:
-        own = reader(self.fits.design, "predict").request
-        return Request(own.numbers + self.also.numbers, own.labels + self.also.labels)
-
-    def __call__(self, frame: Frame) -> Predicted:
-        return self.predictor(frame)
-
-    def _gathered(self, source: Source) -> Predicted:
-        parts = zip(*reader(self.fits.design, "predict").map(source, self, self.also), strict=True)
-        values, note, half_width = (None if each[0] is None else np.concatenate(each) for each in parts)
-        assert values is not None and note is not None
-        warn_of(failures(values, note, self.fits.notes), len(values))
-        return Predicted(values, note, half_width)
-
-    def vector(self, source: Source) -> Floats:
-        return self._gathered(source).prediction
-
-    def table(self, source: Source) -> Table:
-        return source.row_table(interval_columns(self._gathered(source), self.fits.notes))
-
-    def beside(self, frame: Frame) -> tuple[pl.DataFrame, Counter[str]]:
-        predicted, notes = self(frame), self.fits.notes
-        assert frame.block.whole_rows is not None
-        table = prediction.appended(frame.block.whole_rows, interval_columns(predicted, notes))
-        return table, failures(predicted.prediction, predicted.note, notes)
 
 
 def restore(record: dict[str, Any]) -> GroupModels:

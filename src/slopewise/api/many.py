@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.api.model import as_records
-from slopewise.api.prediction import KINDS
-from slopewise.design.terms import Design
-from slopewise.errors import choose, counted, listed, warn
 from slopewise.inference.many.estimates import Estimates
-from slopewise.inference.prediction import Predicted
 from slopewise.present import many
 from slopewise.present.document import Bullets, Displayed, Document, Heading
 from slopewise.present.summary import reference_levels
 from slopewise.sources.base import Floats, Labels, Table
-from slopewise.sources.tables import make_table
+from slopewise.sources.tables import as_records, make_table
 
 Columns = dict[str, Any]
 
@@ -30,9 +24,8 @@ class ManyModels(Displayed):
     """Models of one formula. Arrays have a row for each model, and a column for each of `names`."""
 
     _flavour: str
-    _are_rivals = (
-        True  # Each model tests the same terms on other data, so false discoveries are adjusted for.
-    )
+    # Each model tests the same terms on other data, so false discoveries are adjusted for.
+    _are_rivals = True
 
     @property
     @abstractmethod
@@ -159,44 +152,3 @@ def _plain(values: Any) -> Any:
     if values.dtype.kind == "M":
         return np.where(np.isnat(values), None, np.datetime_as_string(values).astype(object))
     return values
-
-
-def failures(prediction: Floats, note: Any, notes: Sequence[str]) -> Counter[str]:
-    """How many rows have no prediction, for each reason."""
-    counts = np.bincount(np.maximum(note[np.isnan(prediction)], 0)).tolist()
-    return Counter({reason: count for reason, count in zip(notes, counts, strict=False) if count})
-
-
-def warn_of(failed: Mapping[str, int], rows: int) -> None:
-    if failed:
-        causes = listed(f"in {count:,}, {reason}" for reason, count in failed.items())
-        warn(f"No prediction (NaN) for {sum(failed.values()):,} of {counted(rows, 'row')}: {causes}.")
-
-
-def dates_of(days: Floats) -> Any:
-    """Days since 1970 as dates, with a time of day only if some have one."""
-    known = np.isfinite(days)
-    whole = np.floor(np.where(known, days, 0.0))
-    dates, rest = whole.astype(np.int64).astype("M8[D]"), np.where(known, days, 0.0) - whole
-    if rest.any():
-        dates = dates + np.rint(rest * 86_400e6).astype(np.int64).astype("m8[us]")
-    return np.where(known, dates, np.array("NaT", dates.dtype))
-
-
-def is_for_new_row(design: Design, kind: str, weights: str | None) -> bool:
-    """Whether an interval of this kind is for one observation, not for the mean."""
-    for_new_row = choose("kind", kind, KINDS) == "prediction"
-    if for_new_row and weights is None and design.weights is not None:
-        warn("The fits were weighted. These intervals are for rows of weight 1; `weights` can name a column.")
-    return for_new_row
-
-
-def interval_columns(predicted: Predicted, notes: tuple[str, ...]) -> Columns:
-    values, note, half_width = predicted
-    assert half_width is not None
-    return {
-        "prediction": values,
-        "lower": values - half_width,
-        "upper": values + half_width,
-        "note": Labels(note, notes),
-    }

@@ -8,20 +8,30 @@ from slopewise.api.groups import GroupModels
 from slopewise.api.load import save
 from slopewise.api.model_file import available_flavour
 from slopewise.api.output import PathLike
-from slopewise.api.records import Record, design_from, design_record, pack, sums_from, sums_record, unpack
+from slopewise.api.records import (
+    Record,
+    basis_from,
+    basis_record,
+    counts_from,
+    design_from,
+    design_record,
+    dropped_counts,
+    pack,
+    sums_from,
+    sums_record,
+    unpack,
+)
 from slopewise.api.responses import ResponseModels
 from slopewise.inference.many.groups import GroupFits
 from slopewise.inference.many.responses import ResponseFits
-from slopewise.moments.basis import Basis
 from slopewise.moments.many.features import features_for
 from slopewise.moments.many.groups import Grouped
 from slopewise.moments.many.keys import Key
 from slopewise.moments.many.panels import Member, Panel, PanelSums, joint_plan
 from slopewise.moments.many.stack import Stack
-from slopewise.moments.many.tally import counts_only
 from slopewise.moments.plan import Plan, plan_for
 from slopewise.moments.sums import Sums
-from slopewise.sources.base import Floats, Kind, Labels
+from slopewise.sources.base import Kind, Labels
 from slopewise.syntax.parser import parse_term
 from slopewise.syntax.spelling import spell
 
@@ -38,15 +48,13 @@ def save_groups(models: GroupModels, path: PathLike) -> None:
         "tables": models._flavour,
         "design": design_record(models._design),
         "levels": stack.features.levels,
-        "exponent": _exponent_record(stack.basis),
+        "exponent": basis_record(stack.basis)["exponent"],
         "rows": pack(stack.rows.astype(np.float64)),
         "shifts": pack(np.where(lack, 0.0, stack.shifts)),
         "sums": pack(np.where(lack[:, None, None], 0.0, stack.sums)),
         "log_weights": pack(np.where(lack, 0.0, grouped.log_weights)),
         "lack": pack(lack.astype(np.float64)),
-        "dropped": counts.dropped,
-        "missing": counts.missing.tolist(),
-        "zero_weight": counts.weightless,
+        **dropped_counts(counts),
         "no_group": models._keyless,
     }
     save(path, "groups", content)
@@ -56,7 +64,7 @@ def groups_from(record: Record) -> GroupModels:
     plan, rows = plan_for(design_from(record["design"])), unpack(record["rows"]).astype(np.intp)
     features, inputs = features_for(plan, tuple(map(tuple, record["levels"]))), len(plan.design.inputs)
     stack = Stack(
-        _basis_from(plan, np.zeros(inputs), record["exponent"]),
+        basis_from(record | {"shift": pack(np.zeros(inputs))}, plan),
         features,
         unpack(record["sums"], len(rows), 2, features.entries),
         unpack(record["shifts"], inputs, len(rows)),
@@ -67,9 +75,7 @@ def groups_from(record: Record) -> GroupModels:
     lack = unpack(record["lack"], len(rows)).astype(np.int8)
     by, kinds = [each["name"] for each in record["by"]], [Kind(each["kind"]) for each in record["by"]]
     fits = GroupFits.of(by, kinds, grouped, lack)
-    counts = counts_only(
-        int(rows.sum()), record["dropped"], np.array(record["missing"]), record["zero_weight"]
-    )
+    counts = counts_from(record, rows.sum())
     return GroupModels(
         fits, counts, record["no_group"], available_flavour(record["tables"]), tuple(record["notes"])
     )
@@ -91,16 +97,6 @@ def _key_from(record: Record, count: int) -> Key:
     )
 
 
-def _exponent_record(basis: Basis) -> list[int] | None:
-    return None if basis.exponent is None else list(basis.exponent.tolist())
-
-
-def _basis_from(plan: Plan, shift: Floats, exponent: list[int] | None) -> Basis:
-    return Basis(
-        plan, shift, None if exponent is None else np.array(exponent, dtype=np.intc).reshape(len(shift))
-    )
-
-
 def save_responses(models: ResponseModels, path: PathLike) -> None:
     members = models._fits.members
     panels = {member.panel: member.summed for member in members}
@@ -118,8 +114,7 @@ def save_responses(models: ResponseModels, path: PathLike) -> None:
             {
                 "responses": list(map(spell, panel.responses)),
                 "exact": panel.exact,
-                "shift": pack(panel.basis.shift),
-                "exponent": _exponent_record(panel.basis),
+                **basis_record(panel.basis),
                 "joint": _with_levels(summed.joint),
                 "own": [_with_levels(summed.own[place]) for place in range(len(summed.own))],
             }
@@ -134,7 +129,7 @@ def responses_from(record: Record) -> ResponseModels:
     for each in record["panels"]:
         nodes = tuple(map(parse_term, each["responses"]))
         plan = joint_plan(design, nodes)
-        basis = _basis_from(plan, unpack(each["shift"], len(plan.design.inputs)), each["exponent"])
+        basis = basis_from(each, plan)
         own = {place: _levelled(sums, plan_for(design)) for place, sums in enumerate(each["own"])}
         summed = PanelSums(_levelled(each["joint"], plan), own)
         panels.append(partial(Member, Panel(design, nodes, basis, each["exact"]), summed))

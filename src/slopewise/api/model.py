@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from slopewise.api import prediction
 from slopewise.api.hypotheses import Hypothesis
+from slopewise.api.new_rows import by_headers, expecting, open_new_rows
 from slopewise.api.output import PathLike
+from slopewise.api.prediction import Job, target_of
 from slopewise.design.frame import Purpose, reader
 from slopewise.errors import SlopewiseError
 from slopewise.inference import hypotheses
 from slopewise.inference.fit import Fit
-from slopewise.inference.prediction import Predictor
+from slopewise.inference.prediction import Interval, Predictor
+from slopewise.inference.sparse import from_nonzeros
 from slopewise.moments.fitting import extend
 from slopewise.moments.moments import dropped_record
 from slopewise.present import summary
@@ -22,7 +24,7 @@ from slopewise.present.document import Displayed, Document
 from slopewise.sources.arrays import array_source
 from slopewise.sources.base import Floats, Source, Table
 from slopewise.sources.opening import open_source
-from slopewise.sources.tables import make_table
+from slopewise.sources.tables import as_records, make_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -147,10 +149,10 @@ class Model(Displayed):
         return self._fit.design
 
     def _in_order(self, X: Any) -> Any:
-        return prediction.by_headers(X, self._headers) if self._headers else X
+        return by_headers(X, self._headers) if self._headers else X
 
     def _new_rows(self, data: Any, also: tuple[str, ...] = ()) -> Source:
-        return prediction.open_new_rows(self._fit.design, self._by_position, self._in_order(data), also)
+        return open_new_rows(self._fit.design, self._by_position, self._in_order(data), also)
 
     def _observed_rows(self, data: Any, purpose: Purpose = "fit", also: tuple[str, ...] = ()) -> Source:
         """Rows that come with their response: (X, y), or (X, y, weights), for a model fitted on arrays."""
@@ -166,12 +168,13 @@ class Model(Displayed):
                 "This model was fitted on arrays, and needs y here too. Pass the pair (X, y)."
             )
         request = reader(design, purpose).request
-        return prediction.expecting(open_source(data, request.numbers + request.labels + also), design)
+        return expecting(open_source(data, request.numbers + request.labels + also), design)
 
     def predict(self, data: Any) -> Floats:
         """One value for each row of `data`: NaN, with a warning, where there can be none."""
         with self._new_rows(data) as source:
-            return prediction.predict(self._predictor, source)
+            quick = from_nonzeros(self._predictor, source)
+            return Job.of(self._predictor).vector(source) if quick is None else quick
 
     def predict_interval(
         self, data: Any, level: float = 0.95, kind: str = "prediction", weights: str | None = None
@@ -181,15 +184,17 @@ class Model(Displayed):
         A "prediction" interval is for one new observation, whose weight is 1 unless `weights` names a column.
         A "confidence" interval is for the mean of such observations.
         """
-        interval = prediction.interval_of(self._fit, level, kind, weights)
-        with self._new_rows(data, () if weights is None else (weights,)) as source:
-            return prediction.predict_interval(self._predictor, source, interval, weights)
+        interval = self._interval(level, kind, weights)
+        with self._new_rows(data, interval.target.weights) as source:
+            return Job.of(self._predictor, interval).table(source)
+
+    def _interval(self, level: float, kind: str, weights: str | None) -> Interval:
+        return Interval(self._fit, level, target_of(self._design, kind, weights))
 
     def _beside_input(
         self, source: Source, level: float, kind: str, weights: str | None
     ) -> Iterator[pl.DataFrame]:
-        interval = prediction.interval_of(self._fit, level, kind, weights)
-        return prediction.beside_input(self._predictor, source, interval, weights)
+        return Job.of(self._predictor, self._interval(level, kind, weights)).beside_input(source)
 
     def augment(self, data: Any) -> Table:
         """For each row that was fitted: fitted, residual, studentized_residual, leverage, cooks_distance."""
@@ -218,8 +223,7 @@ class Model(Displayed):
         with self._observed_rows(data, "score", () if weights is None else (weights,)) as source:
             if weights is None and own is not None and source.has(own):
                 weights = own
-            interval = prediction.interval_of(self._fit, level, "prediction", weights)
-            return score(self._predictor, source, interval, level, weights)
+            return score(self._predictor, source, self._interval(level, "prediction", weights))
 
     def plot(self, data: Any = None, kind: str = "overview", level: float = 0.95) -> Figure:
         """A Matplotlib figure of the fit and its residuals.
@@ -249,9 +253,3 @@ class Model(Displayed):
         from slopewise.api.model_file import save_model
 
         save_model(self, path)
-
-
-def as_records(columns: dict[str, Any]) -> list[dict[str, Any]]:
-    """A table's columns as a list of rows of plain values."""
-    plain = [values.tolist() if hasattr(values, "tolist") else values for values in columns.values()]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*plain, strict=True)]

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slopewise.api import prediction
-from slopewise.api.model import as_records
+from slopewise.api.new_rows import open_new_rows
 from slopewise.api.output import PathLike
+from slopewise.api.prediction import Job
 from slopewise.design.binding import bind, needed_names
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, choose, quoted
@@ -27,7 +27,7 @@ from slopewise.relevance.penalties import PenalizedFit, fit_path
 from slopewise.relevance.validation import RULES
 from slopewise.sources.base import Floats, Source, Table
 from slopewise.sources.opening import open_source
-from slopewise.sources.tables import make_table
+from slopewise.sources.tables import as_records, make_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -140,7 +140,7 @@ class PenalizedModel(Displayed):
         return {"nobs": self.nobs, "l1_ratio": self.l1_ratio} | row
 
     def tidy(self) -> Table:
-        """A row for each coefficient: term, estimate, standardized (in standard deviations of both sides)."""
+        """A row for each coefficient: term, estimate, std_coef (in standard deviations of both sides)."""
         return make_table(self._coefficients(), self._flavour)
 
     def glance(self) -> Table:
@@ -187,15 +187,15 @@ class PenalizedModel(Displayed):
         return Predictor(self._fit.moments, self._fit.shifted)
 
     def _new_rows(self, data: Any) -> Source:
-        return prediction.open_new_rows(self._design, False, data)
+        return open_new_rows(self._design, False, data)
 
     def predict(self, data: Any) -> Floats:
         """One value for each row of `data`: NaN, with a warning, where there can be none."""
         with self._new_rows(data) as source:
-            return prediction.predict(self._predictor, source)
+            return Job.of(self._predictor).vector(source)
 
     def _beside_input(self, source: Source, *_interval: Any) -> Iterator[pl.DataFrame]:
-        return prediction.beside_input(self._predictor, source, None)
+        return Job.of(self._predictor).beside_input(source)
 
     def save(self, path: PathLike) -> None:
         """Writes the model as JSON, which `slopewise.load` reads. The file holds no rows and no code."""

@@ -1,12 +1,18 @@
 """A penalised model as the content of a saved file. It keeps no cross-products, so wide ones stay small."""
 
-import numpy as np
-
 from slopewise.api.model_file import available_flavour
-from slopewise.api.records import Record, design_from, design_record, pack, unpack
-from slopewise.moments.basis import Basis
+from slopewise.api.records import (
+    Record,
+    basis_from,
+    basis_record,
+    counts_from,
+    design_from,
+    design_record,
+    dropped_counts,
+    pack,
+    unpack,
+)
 from slopewise.moments.columns import columns_for
-from slopewise.moments.many.tally import counts_only
 from slopewise.moments.moments import Moments
 from slopewise.moments.plan import plan_for
 from slopewise.relevance.penalties import PenalizedFit
@@ -26,16 +32,10 @@ def penalized_record(fit: PenalizedFit, flavour: str, notes: tuple[str, ...]) ->
         "tables": flavour,
         "design": design_record(moments.design),
         "levels": moments.layout.levels,
-        "shift": pack(basis.shift),
-        "exponent": None if basis.exponent is None else basis.exponent.tolist(),
+        **basis_record(basis),
         "shifted": pack(fit.shifted),
         "scales": pack(fit.scales),
-        "rows": {
-            "used": sums.rows,
-            "dropped": sums.dropped,
-            "missing": sums.missing.tolist(),
-            "zero_weight": sums.weightless,
-        },
+        "rows": {"used": sums.rows, **dropped_counts(sums)},
         "path": {
             "chosen": fit.chosen,
             "alpha": pack(fit.alphas),
@@ -74,9 +74,5 @@ def penalized_from(record: Record) -> tuple[PenalizedFit, str, tuple[str, ...]]:
 
 def _moments_from(record: Record) -> Moments:
     plan, rows = plan_for(design_from(record["design"])), record["rows"]
-    levels, inputs = tuple(map(tuple, record["levels"])), len(plan.design.inputs)
-    exponent = None if record["exponent"] is None else np.array(record["exponent"], dtype=np.intc)
-    missing = np.array(rows["missing"], dtype=np.int64)
-    counts = counts_only(int(rows["used"]), int(rows["dropped"]), missing, int(rows["zero_weight"]))
-    basis = Basis(plan, unpack(record["shift"], inputs), exponent)
-    return Moments(basis, columns_for(plan, levels), counts, None)
+    columns = columns_for(plan, tuple(map(tuple, record["levels"])))
+    return Moments(basis_from(record, plan), columns, counts_from(rows, rows["used"]), None)

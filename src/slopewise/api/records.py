@@ -12,7 +12,7 @@ from slopewise.moments.basis import Basis
 from slopewise.moments.dd import DD
 from slopewise.moments.moments import Moments
 from slopewise.moments.plan import Plan, plan_for
-from slopewise.moments.sums import Sums
+from slopewise.moments.sums import Sums, counts_only
 from slopewise.sources.base import Column, Floats, Kind
 
 Record = dict[str, Any]
@@ -49,7 +49,30 @@ def design_from(record: Record) -> Design:
         call: Recurrence(each["origin"], tuple(each["centres"]), tuple(each["norms"]))
         for call, each in record["learned"].items()
     }
-    return replace(design, learned=learned) if learned else design
+    return design.with_learned(learned)
+
+
+def basis_record(basis: Basis) -> Record:
+    return {
+        "shift": pack(basis.shift),
+        "exponent": None if basis.exponent is None else basis.exponent.tolist(),
+    }
+
+
+def basis_from(record: Record, plan: Plan) -> Basis:
+    inputs, saved = len(plan.design.inputs), record["exponent"]
+    exponent = None if saved is None else np.array(saved, dtype=np.intc).reshape(inputs)
+    return Basis(plan, unpack(record["shift"], inputs), exponent)
+
+
+def dropped_counts(sums: Sums) -> Record:
+    return {"dropped": sums.dropped, "missing": sums.missing.tolist(), "zero_weight": sums.weightless}
+
+
+def counts_from(record: Record, rows: int) -> Sums:
+    """Sums that only count the rows."""
+    missing = np.array(record["missing"], dtype=np.int64)
+    return counts_only(int(rows), int(record["dropped"]), missing, int(record["zero_weight"]))
 
 
 def moments_record(moments: Moments) -> Record:
@@ -57,8 +80,7 @@ def moments_record(moments: Moments) -> Record:
     return {
         "design": design_record(moments.design),
         "levels": moments.layout.levels,
-        "shift": pack(basis.shift),
-        "exponent": None if basis.exponent is None else basis.exponent.tolist(),
+        **basis_record(basis),
         "sums": sums_record(moments.sums),
         "rough": "all" if rough is moments.sums else rough and sums_record(rough),
     }
@@ -68,19 +90,15 @@ def moments_from(record: Record) -> Moments:
     plan = plan_for(design_from(record["design"]))
     levels = tuple(map(tuple, record["levels"]))
     plan.design.check_width([len(each) for each in levels])
-    exponent = None if record["exponent"] is None else np.array(record["exponent"], dtype=np.intc)
-    basis = Basis(plan, unpack(record["shift"], len(plan.design.inputs)), exponent)
     sums = sums_from(record["sums"], plan, levels)
     rough = sums if record["rough"] == "all" else record["rough"] and sums_from(record["rough"], plan, levels)
-    return Moments.of(basis, sums, rough, levels)
+    return Moments.of(basis_from(record, plan), sums, rough, levels)
 
 
 def sums_record(sums: Sums) -> Record:
     return {
         "rows": sums.rows,
-        "dropped": sums.dropped,
-        "missing": sums.missing.tolist(),
-        "zero_weight": sums.weightless,
+        **dropped_counts(sums),
         "log_weights": sums.log_weights,
         "low": pack(sums.low),
         "high": pack(sums.high),
@@ -94,7 +112,8 @@ def sums_from(record: Record, plan: Plan, levels: tuple[tuple[str, ...], ...]) -
         return DD(*(unpack(half, *shape) for half in halves))
 
     inputs = len(plan.design.inputs)
-    return Sums(
+    return replace(
+        counts_from(record, record["rows"]),
         gram=both(record["gram"], len(plan.dense), len(plan.dense)),
         tables=tuple(
             both(halves, *(len(levels[factor]) for factor in table.factors), len(table.pairs))
@@ -103,9 +122,5 @@ def sums_from(record: Record, plan: Plan, levels: tuple[tuple[str, ...], ...]) -
         levels=levels,
         low=unpack(record["low"], inputs),
         high=unpack(record["high"], inputs),
-        rows=int(record["rows"]),
-        dropped=int(record["dropped"]),
-        missing=np.array(record["missing"], dtype=np.int64),
-        weightless=int(record["zero_weight"]),
         log_weights=float(record["log_weights"]),
     )

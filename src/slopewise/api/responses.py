@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,16 +9,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slopewise.api import prediction
-from slopewise.api.many import Columns, ManyModels, failures, interval_columns, is_for_new_row, warn_of
+from slopewise.api.many import Columns, ManyModels
 from slopewise.api.model import Model
+from slopewise.api.new_rows import open_new_rows
 from slopewise.api.output import PathLike
+from slopewise.api.prediction import (
+    Failures,
+    appended,
+    columns_of,
+    failures,
+    per_row,
+    target_of,
+    warn_of,
+    with_notes,
+    with_warning,
+)
 from slopewise.design.binding import needed_names
 from slopewise.design.frame import Frame, reader
 from slopewise.design.responses import bind_responses, for_response
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, listed, quoted, suggestion
-from slopewise.inference.distributions import critical_t
 from slopewise.inference.fit import Fit
 from slopewise.inference.many.estimates import Estimates
 from slopewise.inference.many.responses import ResponseFits
@@ -103,31 +112,25 @@ class ResponseModels(ManyModels):
         return self._overview(title, "response", "response", self.responses, [rows, *self.notes])
 
     def _new_rows(self, data: Any, also: tuple[str, ...] = ()) -> Source:
-        return prediction.open_new_rows(self._fits.design, False, data, also)
+        return open_new_rows(self._fits.design, False, data, also)
 
     def predict(self, data: Any) -> Floats:
         """A matrix of the rows of `data` by the responses. For Dask data it is a lazy frame."""
         with self._new_rows(data) as source:
             names = self.responses if hasattr(source, "lazily") else None
             request = reader(self._fits.design, "predict").request
-            return prediction.per_row(source, request, partial(_predictions, self._fits, names))  # type: ignore[no-any-return]
+            return per_row(source, request, partial(_predictions, self._fits, names))  # type: ignore[no-any-return]
 
     def _beside_input(
         self, source: Source, level: float, kind: str, weights: str | None
     ) -> Iterator[pl.DataFrame]:
         """Four columns for each response: y_prediction, y_lower, y_upper and y_note."""
-        for_new_row = is_for_new_row(self._fits.design, kind, weights)
-        weighted = (weights,) if for_new_row and weights is not None else ()
+        target = target_of(self._fits.design, kind, weights)
         intervals: dict[str, Interval | None] = dict.fromkeys(self.responses)
         for index in np.flatnonzero(self._estimates.is_fitted).tolist():
-            fit = self._fits.single(index)
-            margin = float(critical_t(level, fit.df_tests)) * fit.sigma
-            intervals[self.responses[index]] = Interval(fit, margin, for_new_row, bool(weighted))
-        rows, failed, also = 0, Counter[str](), Request(weighted, whole_rows=True)
-        for table, own in reader(self._fits.design, "predict").map(source, partial(_beside, intervals), also):
-            rows, failed = rows + len(table), failed + own
-            yield table
-        warn_of(failed, rows)
+            intervals[self.responses[index]] = Interval(self._fits.single(index), level, target)
+        rows, also = reader(self._fits.design, "predict"), Request(target.weights, whole_rows=True)
+        return with_warning(rows.map(source, partial(_beside, intervals), also))
 
     def save(self, path: PathLike) -> None:
         """Writes the models as JSON, which `slopewise.load` reads."""
@@ -144,16 +147,16 @@ def _predicted(fit: Fit | None, frame: Frame, interval: Interval | None) -> tupl
     return predictor(frame, interval), predictor.notes
 
 
-def _with_failures(fits: ResponseFits, frame: Frame) -> tuple[Floats, Counter[str]]:
+def _with_failures(fits: ResponseFits, frame: Frame) -> tuple[Floats, Failures]:
     """A row that lacks several predictions is counted once, under the first response's reason."""
-    values, failed = fits.predict(frame), Counter[str]()
+    values, failed = fits.predict(frame), Failures()
     gaps = np.isnan(values)
     rows = np.flatnonzero(gaps.any(axis=0))
     firsts = gaps[:, rows].argmax(axis=0)
     for index in np.unique(firsts).tolist():
         fit = fits.single(index) if fits.estimates.is_fitted[index] else None
         predicted, notes = _predicted(fit, frame.take(rows[firsts == index]), None)
-        failed += failures(predicted.prediction, predicted.note, notes)
+        failed.update(failures(predicted.prediction, predicted.note, notes))
     return values, failed
 
 
@@ -162,20 +165,21 @@ def _predictions(fits: ResponseFits, names: Sequence[str] | None, source: Source
         *reader(fits.design, "predict").map(source, partial(_with_failures, fits)), strict=True
     )
     values = np.hstack(parts)
-    warn_of(sum(failed, Counter[str]()), values.shape[1])
+    warn_of(sum(failed, Failures()), values.shape[1])
     return values.T if names is None else source.row_table(dict(zip(names, values, strict=True)))
 
 
-def _beside(intervals: dict[str, Interval | None], frame: Frame) -> tuple[pl.DataFrame, Counter[str]]:
+def _beside(intervals: dict[str, Interval | None], frame: Frame) -> tuple[pl.DataFrame, Failures]:
     columns: Columns = {}
-    failed, uncounted = Counter[str](), np.ones(frame.rows, dtype=bool)
+    failed, uncounted = Failures(), np.ones(frame.rows, dtype=bool)
     for name, interval in intervals.items():
         predicted, notes = _predicted(interval.fit if interval else None, frame, interval)
-        columns |= {f"{name}_{part}": values for part, values in interval_columns(predicted, notes).items()}
-        failed += failures(predicted.prediction[uncounted], predicted.note[uncounted], notes)
+        own = with_notes(columns_of(predicted, {}), notes)
+        columns |= {f"{name}_{part}": values for part, values in own.items()}
+        failed.update(failures(predicted.prediction[uncounted], predicted.note[uncounted], notes))
         uncounted &= ~np.isnan(predicted.prediction)
     assert frame.block.whole_rows is not None
-    return prediction.appended(frame.block.whole_rows, columns), failed
+    return appended(frame.block.whole_rows, columns), failed
 
 
 def restore(record: dict[str, Any]) -> ResponseModels:

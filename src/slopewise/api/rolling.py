@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.api.many import Columns, ManyModels, dates_of, read_only
+from slopewise.api.many import Columns, ManyModels, read_only
 from slopewise.design.binding import bind, needed_names
 from slopewise.errors import SlopewiseError, counted, quoted
 from slopewise.inference.many.estimates import Estimates
@@ -19,6 +19,7 @@ from slopewise.present import many
 from slopewise.present.document import Bullets, Document, Heading, number
 from slopewise.present.summary import reference_levels, rows_sentence
 from slopewise.sources.base import Floats, Kind, Source
+from slopewise.sources.convert import microseconds
 from slopewise.sources.opening import open_source
 
 
@@ -96,9 +97,7 @@ class RollingModels(ManyModels):
         keys, times = {"row": np.arange(len(self))}, self._fits.times
         if self.order is None or times is None:
             return keys
-        return keys | {
-            self.order + "_key" * (self.order in keys): dates_of(times) if self._is_dated else times
-        }
+        return keys | {self.order + "_key" * (self.order in keys): _dates(times) if self._is_dated else times}
 
     def _extras(self) -> Columns:
         return {"prediction": self._fits.prediction}
@@ -132,3 +131,11 @@ class RollingModels(ManyModels):
         lines += [*reference_levels(estimates.layout), *self.notes]
         lines.append("For each window's estimates, use .tidy(), or -o FILE on the command line.")
         return [Heading(" ".join(title.split())), many.across_windows(estimates, fits.latest), Bullets(lines)]
+
+
+def _dates(days: Floats) -> Any:
+    """Days since 1970 as dates, with a time of day only if some have one."""
+    known = np.isfinite(days)
+    days = np.where(known, days, 0.0)
+    dates = microseconds(days).view("M8[us]") if (days % 1).any() else days.astype(np.int64).view("M8[D]")
+    return np.where(known, dates, np.array("NaT", dates.dtype))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slopewise.api.model import Model, as_records
+from slopewise.api.model import Model
 from slopewise.design.binding import bind, needed_names
 from slopewise.design.formula import expand
 from slopewise.design.terms import Design
@@ -23,7 +23,7 @@ from slopewise.relevance.selection import CRITERIA, Search, Wishes, search
 from slopewise.relevance.validation import RULES
 from slopewise.sources.base import Table
 from slopewise.sources.opening import open_source
-from slopewise.sources.tables import make_table
+from slopewise.sources.tables import as_records, make_table
 from slopewise.syntax.spelling import spell
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.api.prediction import headers_of
+from slopewise.api.new_rows import headers_of
 from slopewise.sources.base import Floats
 from slopewise.sources.vectors import is_a
 

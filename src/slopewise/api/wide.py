@@ -12,10 +12,9 @@ import numpy as np
 
 from slopewise.api.descent_file import descent_from, descent_record
 from slopewise.api.load import save
-from slopewise.api.model import as_records
 from slopewise.api.model_file import available_flavour
 from slopewise.api.output import PathLike
-from slopewise.api.prediction import appended
+from slopewise.api.prediction import Failures, appended, warn_of, with_warning
 from slopewise.api.records import Record, design_from, design_record, pack, unpack
 from slopewise.api.run import Run
 from slopewise.api.wide_rows import as_matrix, complete_rows
@@ -23,13 +22,13 @@ from slopewise.design.frame import Frame, reader
 from slopewise.design.layout import Layout
 from slopewise.design.terms import MAX_COLUMNS, Design
 from slopewise.design.wide import WideDesign, sparse_rows
-from slopewise.errors import SlopewiseError, counted, warn
+from slopewise.errors import SlopewiseError, counted
 from slopewise.present import summary
 from slopewise.present.document import Bullets, Displayed, Document, Grid, Heading, number
 from slopewise.sources.arrays import numbered_names
 from slopewise.sources.base import Block, Floats, Request, Source, Table
 from slopewise.sources.opening import open_source
-from slopewise.sources.tables import make_table
+from slopewise.sources.tables import as_records, make_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -104,7 +103,7 @@ class WideModel(Displayed):
                 values = np.concatenate(list(self._map(source, lambda _, values: values)))
         else:
             values = self._from_matrix(as_matrix(data))
-        _warn_of_gaps(int(np.isnan(values).sum()), len(values))
+        warn_of(_failures(values), len(values))
         return values
 
     def save(self, path: PathLike) -> None:
@@ -170,15 +169,11 @@ class WideModel(Displayed):
         return open_source(data, self._request.numbers + self._request.labels)
 
     def _beside_input(self, source: Source, *_: Any) -> Iterator[pl.DataFrame]:
-        def extended(block: Block, values: Floats) -> tuple[pl.DataFrame, int]:
+        def extended(block: Block, values: Floats) -> tuple[pl.DataFrame, Failures]:
             assert block.whole_rows is not None
-            return appended(block.whole_rows, {"prediction": values}), int(np.isnan(values).sum())
+            return appended(block.whole_rows, {"prediction": values}), _failures(values)
 
-        gaps = rows = 0
-        for table, missing in self._map(source, extended, whole_rows=True):
-            gaps, rows = gaps + missing, rows + len(table)
-            yield table
-        _warn_of_gaps(gaps, rows)
+        return with_warning(self._map(source, extended, whole_rows=True))
 
     def _map(
         self, source: Source, use: Callable[[Block, Floats], T], whole_rows: bool = False
@@ -209,9 +204,8 @@ class WideModel(Displayed):
         return matrix @ self._coef[self._intercept :] + self._coef[0] * self._intercept
 
 
-def _warn_of_gaps(gaps: int, rows: int) -> None:
-    if gaps:
-        warn(f"No prediction (NaN) for {gaps:,} of {counted(rows, 'row')}: a missing cell or a new level.")
+def _failures(values: Floats) -> Failures:
+    return Failures({"a cell is missing or a level is new": int(np.isnan(values).sum())})
 
 
 def restore(record: Record) -> WideModel:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import slopewise as sw
-from slopewise.api.model import as_records
 from slopewise.api.output import replacing
 from slopewise.api.pictures import save_figure
 from slopewise.cli.printing import print_json
@@ -17,6 +16,7 @@ from slopewise.present.document import as_text
 from slopewise.present.hypotheses import anova_summary
 from slopewise.sources.base import Source
 from slopewise.sources.opening import open_source
+from slopewise.sources.tables import as_records
 
 Options = dict[str, Any]
 _L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic-net": 0.5}

@@ -42,7 +42,7 @@ def command(
     """
     from slopewise.api.load import load
     from slopewise.api.output import replacing
-    from slopewise.api.scoring import Scorer
+    from slopewise.api.scorer import Scorer
     from slopewise.cli.json_rows import write_json
     from slopewise.sources.writing import write_tables
 

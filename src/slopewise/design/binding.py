@@ -1,7 +1,6 @@
 """A formula meets a source: names are found, '.' is filled in, and transforms learn what they need."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -51,7 +50,7 @@ def bind(
     needs = tuple([Required(name, not is_plain_number(source, name)) for name in required])
     design = build_design(formula, dot, columns, weights, needs)
     calls = learning_calls(design)
-    return replace(design, learned=_learn(calls, source)) if calls else design
+    return design.with_learned(_learn(calls, source)) if calls else design
 
 
 def is_plain_number(source: Source, name: str) -> bool:

@@ -39,6 +39,10 @@ class Formula:
     intercept: bool
     names: tuple[str, ...]  # The columns that it uses.
 
+    @property
+    def one_line(self) -> str:
+        return " ".join(self.text.split())
+
 
 def names_in(*nodes: Node) -> tuple[str, ...]:
     return tuple({part.name: None for node in nodes for part in walk(node) if isinstance(part, Name)})

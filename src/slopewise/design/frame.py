@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.design.formula import names_in
-from slopewise.design.terms import Design
+from slopewise.design.terms import Design, copy_with
 from slopewise.design.transforms import Evaluator
 from slopewise.errors import SlopewiseError, listed, quoted
 from slopewise.sources.base import Block, Floats, Kind, Labels, Request, Source
@@ -173,14 +173,14 @@ class Reader:
     ) -> T:
         """A function's results on every frame, merged."""
         try:
-            return source.reduce(self._with(also), self._on_blocks(source, function), merge)
+            return source.reduce(self.request_with(also), self._on_blocks(source, function), merge)
         except RowError as error:
             raise error.located(source) from None
 
     def map(self, source: Source, function: Callable[[Frame], T], also: Request | None = None) -> Iterator[T]:
         """A function's results on every frame, in row order."""
         try:
-            yield from source.map(self._with(also), self._on_blocks(source, function))
+            yield from source.map(self.request_with(also), self._on_blocks(source, function))
         except RowError as error:
             raise error.located(source) from None
 
@@ -190,23 +190,19 @@ class Reader:
     def _apply(self, function: Callable[[Frame], T], memory_rows: int, block: Block) -> T:
         return function(self.frame(block, memory_rows))
 
-    def _with(self, also: Request | None) -> Request:
+    def request_with(self, also: Request | None) -> Request:
         own = self.request
-        return (
-            own
-            if also is None
-            else Request(
-                own.numbers + also.numbers,
-                own.labels + also.labels,
-                also.whole_rows,
-                own.ids + len(also.labels),
-            )
-        )
+        if also is None:
+            return own
+        ids = own.ids + len(also.labels)
+        return Request(own.numbers + also.numbers, own.labels + also.labels, also.whole_rows, ids)
 
 
 @lru_cache(maxsize=128)
 def reader(design: Design, purpose: Purpose = "fit") -> Reader:
-    return Reader(design, purpose)
+    if design.bare is design:
+        return Reader(design, purpose)
+    return copy_with(reader(design.bare, purpose), design=design)
 
 
 def only_used(labels: Labels, among: Any = slice(None)) -> Labels:

@@ -8,6 +8,7 @@ block shrinks to such a rule, and rules merge by pooling their points.
 from __future__ import annotations
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from slopewise.sources.base import Floats
 
 _MOST_POINTS = 2048
+_CACHED_ROWS = 2**15
 _BREAKDOWN = 1e-13  # What is left of a polynomial once the distinct values have run out.
 
 
@@ -26,11 +28,14 @@ class Recurrence(NamedTuple):
     norms: tuple[float, ...]
 
     def centred(self, x: Floats) -> Floats:
-        return (x - self.origin) - self.centres[0]
+        centred = x - self.origin
+        centred -= self.centres[0]
+        return centred
 
     def scaled(self, x: Floats) -> Floats:
-        count = round(self.norms[0] ** 2)
-        return self.centred(x) / (self.norms[1] * math.sqrt(count / (count - 1)))
+        count, scaled = round(self.norms[0] ** 2), self.centred(x)
+        scaled /= self.norms[1] * math.sqrt(count / (count - 1))
+        return scaled
 
     def polynomials(self, x: Floats) -> list[Floats]:
         """The orthonormal columns of degree 1 and up."""
@@ -51,9 +56,24 @@ class Points(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, degree: int) -> Points:
-        values = values[np.isfinite(values)]
-        origin = float(values[0]) if len(values) else 0.0
-        return cls(degree, origin, values - origin, np.ones(len(values)))._shrunk()
+        starts = range(0, len(values) or 1, _CACHED_ROWS)
+        return reduce(cls.merge, (cls._of_some(values[at : at + _CACHED_ROWS], degree) for at in starts))
+
+    @classmethod
+    def _of_some(cls, values: Floats, degree: int) -> Points:
+        if not (finite := np.isfinite(values)).all():
+            values = values[finite]
+        count, origin = len(values), float(values[0]) if len(values) else 0.0
+        places = values - origin
+        if degree < 2 and count:  # Two points that have the mean and the variance will do.
+            with np.errstate(all="ignore"):
+                mean = places.sum() / count
+                deviations = places - mean
+                squares = float(deviations @ deviations)
+            if 1e-250 < squares < 1e250:
+                spread = math.sqrt(squares / count)
+                return cls(degree, origin, np.array([mean - spread, mean + spread]), np.full(2, count / 2))
+        return cls(degree, origin, places, np.ones(count))._shrunk()
 
     def merge(self, other: Points) -> Points:
         if not len(self.places):

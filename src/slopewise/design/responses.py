@@ -1,7 +1,6 @@
 """A formula with several responses. They share one design, where a plain column stands for each."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from slopewise.design.binding import bind
 from slopewise.design.formula import MAX_TERMS, names_in, responses_of, sides
@@ -43,4 +42,4 @@ def for_response(design: Design, label: str) -> Design:
 def _with_response(design: Design, label: str, others: Iterable[Column]) -> Design:
     text = f"{backticked(label)} ~ {spell(sides(design.formula.text).right)}"
     own = build_design(text, design.formula.dot, (*others, Column(label, Kind.NUMBER)), design.weights, ())
-    return replace(own, learned=design.learned) if design.learned else own
+    return own.with_learned(design.learned)

@@ -7,12 +7,13 @@ formed later from shifted values, without rounding.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from slopewise.design.calls import MAX_DEGREE, polynomial, reference_level
 from slopewise.design.formula import Formula, expand, names_in
@@ -22,6 +23,7 @@ from slopewise.sources.base import Column, Kind
 from slopewise.syntax.spelling import backticked, spell
 from slopewise.syntax.tree import Call, Chain, Name, Node, Number, Power
 
+T = TypeVar("T")
 MAX_COLUMNS = 5_000
 
 Monomial = tuple[int, ...]  # Sorted indices of inputs, repeated for powers.
@@ -82,6 +84,18 @@ class Design:
     response: int  # The input that holds the response, less any offsets.
     weight: int | None  # The input that holds the weights.
     learned: Mapping[str, Recurrence] = field(default_factory=dict)
+
+    def with_learned(self, learned: Mapping[str, Recurrence]) -> Design:
+        if not learned:
+            return self
+        design = replace(self, learned=learned)
+        vars(design)["_bare"] = self
+        return design
+
+    @property
+    def bare(self) -> Design:
+        """The design before it learned anything. What is worked out from that serves every fit."""
+        return cast(Design, vars(self).get("_bare", self))
 
     @property
     def intercept(self) -> bool:
@@ -225,6 +239,12 @@ class _Binder:
                 "inside a function must be numbers. Use another column there, or code this one as numbers."
             )
         return self.inputs.setdefault(Input(node, degree), len(self.inputs))
+
+
+def copy_with(original: T, **attributes: Any) -> T:
+    twin = copy.copy(original)
+    vars(twin).update(attributes)
+    return twin
 
 
 def product(monomials: Iterable[Monomial]) -> Monomial:

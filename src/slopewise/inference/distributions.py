@@ -30,3 +30,17 @@ def critical_t(level: float, df: Any) -> Any:
 
     check_level(level)
     return -stdtrit(df, (1 - level) / 2)
+
+
+def interval_bounds(coef: Any, se: Any, level: float, df: Any) -> dict[str, Any]:
+    """The confidence limits of estimates. The last axis goes with `df`, if that is an array."""
+    margin = critical_values(level, df) * se
+    return {"lower": coef - margin, "upper": coef + margin}
+
+
+def critical_values(level: float, df: Any) -> Any:
+    """`critical_t`, worked out once for each distinct number."""
+    if not np.ndim(df):
+        return critical_t(level, df)
+    distinct = np.unique(df)
+    return critical_t(level, distinct)[np.searchsorted(distinct, df)]

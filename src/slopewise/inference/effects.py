@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from slopewise.design.formula import names_in
 from slopewise.design.frame import Frame, reader
-from slopewise.inference.distributions import critical_t
 from slopewise.inference.fit import Fit
-from slopewise.inference.prediction import Interval, Predictor
+from slopewise.inference.prediction import MEAN, Interval, Predictor
 from slopewise.inference.row_sample import RowSample
 from slopewise.moments.plan import Indices
 from slopewise.sources.base import Block, Floats, Labels
@@ -59,7 +58,7 @@ class Effects:
     def __init__(self, fit: Fit, sample: RowSample, size: int, level: float) -> None:
         design = fit.design
         self._fit, self._sample, self._reader = fit, sample, reader(design, "predict")
-        self._margin = float(critical_t(level, fit.df_tests)) * fit.sigma
+        self._interval = Interval(fit, level, MEAN)
         present = ((design.inputs[index].node, index) for index in self._reader.present)
         self._inputs = {node.name: index for node, index in present if isinstance(node, Name)}
         names = [factor.column.name for factor in design.factors]
@@ -109,14 +108,13 @@ class Effects:
         )
 
     def _curve(self, value: float | None, varied: Cells) -> Curve:
-        fit, frame = self._fit, self._frame(varied)
-        interval = Interval(fit, self._margin, for_new_row=False)
+        fit, frame, interval = self._fit, self._frame(varied), self._interval
         estimate, _, width = Predictor.of(fit)(frame, interval)
         if np.isnan(estimate).mean() > 0.5:
             # An aliased column cannot stay fixed as this one moves, so leave it out, as the summary does.
             estimate, _, width = Predictor(fit.moments, fit.solution.shifted)(frame, interval)
         assert width is not None
-        return Curve(value, estimate, width, np.hypot(width, self._margin))
+        return Curve(value, estimate, width, np.hypot(width, interval.margin))
 
     def _frame(self, varied: Cells) -> Frame:
         rows, request = len(next(iter(varied.values()))), self._reader.request

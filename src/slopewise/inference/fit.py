@@ -11,8 +11,8 @@ import numpy as np
 
 from slopewise.design.layout import Layout
 from slopewise.design.terms import Design
-from slopewise.inference.distributions import f_p, two_sided_p
-from slopewise.inference.quality import Quality, interval_bounds
+from slopewise.inference.distributions import f_p, interval_bounds, two_sided_p
+from slopewise.inference.quality import Quality
 from slopewise.moments.moments import Moments
 from slopewise.moments.solution import Solution, digits_within
 from slopewise.moments.submodels import effects

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, reader
-from slopewise.errors import counted, listed, quoted
+from slopewise.errors import quoted
+from slopewise.inference.distributions import check_level, critical_t
 from slopewise.inference.fit import NEGLIGIBLE, Fit
 from slopewise.moments.moments import Moments
 from slopewise.moments.projection import project
@@ -19,18 +20,43 @@ from slopewise.sources.base import Floats
 from slopewise.syntax.tree import Name
 
 NO_NOTE = -1
-_UNIDENTIFIED, _NO_WEIGHT = 0, 1
+UNIDENTIFIED, NO_WEIGHT = 0, 1  # The first notes of every kind of model.
 Codes = NDArray[np.int16]
+
+
+class Target(NamedTuple):
+    """What an interval is for: one new observation, or the mean of many."""
+
+    is_new_row: bool
+    weights: tuple[str, ...] = ()  # The new rows' column of weights, if any. It is read last.
+
+    def deviations(self, variances: Floats, frame: Frame, note: Codes) -> Floats:
+        """Turns the fit's variances, over sigma², into the target's standard deviations over sigma."""
+        if self.weights:
+            weights = frame.block.numbers[-1].astype(np.float64)
+            note[~(weights > 0)] = NO_WEIGHT
+            variances += 1 / np.where(weights > 0, weights, np.nan)
+        elif self.is_new_row:
+            variances += 1
+        return np.sqrt(variances, out=variances)
+
+
+MEAN = Target(is_new_row=False)
 
 
 @dataclass(frozen=True, eq=False)
 class Interval:
-    """The half-width is `margin` times the root of (the fit's variance + a new row's) over sigma²."""
-
     fit: Fit
-    margin: float
-    for_new_row: bool
-    weighted: bool = False  # The last numbers of each block are the new rows' weights.
+    level: float
+    target: Target
+
+    def __post_init__(self) -> None:
+        check_level(self.level)
+
+    @cached_property
+    def margin(self) -> float:
+        """The half-width where the target's standard deviation is sigma."""
+        return float(critical_t(self.level, self.fit.df_tests)) * self.fit.sigma
 
     @cached_property
     def roots(self) -> list[Floats]:
@@ -46,15 +72,9 @@ class Interval:
         variances: Floats = squares[0]
         if len(squares) > 1:
             variances[squares[1] > NEGLIGIBLE * squares[2]] = np.nan
-        if self.weighted:
-            weights = frame.block.numbers[-1].astype(np.float64)
-            note[~(weights > 0)] = _NO_WEIGHT
-            variances += 1 / np.where(weights > 0, weights, np.nan)
-        elif self.for_new_row:
-            variances += 1
-        np.sqrt(variances, out=variances)
-        variances *= self.margin
-        return variances
+        widths = self.target.deviations(variances, frame, note)
+        widths *= self.margin
+        return widths
 
 
 class Predicted(NamedTuple):
@@ -105,11 +125,14 @@ class Predictor:
         linear = np.column_stack([self.shifted * unit, *([] if self.null is None else [self.null])])
         return Forms(np.vstack([linear, np.zeros(linear.shape[1])]), constant=shift)
 
-    def __call__(self, frame: Frame, interval: Interval | None = None) -> Predicted:
+    def __call__(
+        self, frame: Frame, interval: Interval | None = None, out: Floats | None = None
+    ) -> Predicted:
         """Rows outside the fitted range get a note only along with an interval."""
         moments, half_width = self.moments, None
         if interval is None:
-            values, _, usable = project(moments, frame, self._forms)
+            into = None if out is None or self.null is not None else out[None]
+            values, _, usable = project(moments, frame, self._forms, out=into)
             note = np.full(frame.rows, NO_NOTE, dtype=np.int16)
         else:
             watched = [index for index, _ in self._columns]
@@ -123,10 +146,12 @@ class Predictor:
                 codes[watched] = len(self.notes) - len(watched) + np.arange(len(watched))
                 note = codes[note]
             half_width = interval.half_width(values[-len(interval.roots) :], frame, note)
-        prediction = values[0]
+        prediction = values[0] if out is None else out
+        if out is not None and len(values) > 1:
+            out[:] = values[0]
         if self.null is not None and self.slack is not None:
             unidentified = (np.abs(values[1 : 1 + len(self.slack)]) > self.slack[:, None]).any(axis=0)
-            prediction[unidentified], note[unidentified] = np.nan, _UNIDENTIFIED
+            prediction[unidentified], note[unidentified] = np.nan, UNIDENTIFIED
         if usable is not None:
             unusable = np.flatnonzero(~usable)
             prediction[unusable], note[unusable] = np.nan, self._gap_notes(frame.take(unusable))
@@ -139,15 +164,3 @@ class Predictor:
         gaps = [np.isnan(frame.values[index]) for index, _ in self._columns]
         gaps += [each == cause for cause in (MISSING, UNSEEN) for each in codes]
         return np.asarray(2 + np.argmax(gaps, axis=0))
-
-    def failures(self, predicted: Predicted) -> NDArray[np.intp] | None:
-        """How many rows have each note and no prediction, if any do."""
-        failed = np.isnan(predicted.prediction)
-        if not failed.any():
-            return None
-        return np.bincount(np.maximum(predicted.note[failed], 0), minlength=len(self.notes))
-
-    def describe(self, failures: NDArray[np.intp], rows: int) -> str:
-        pairs = zip(failures.tolist(), self.notes, strict=True)
-        causes = listed(f"in {count:,}, {note}" for count, note in pairs if count)
-        return f"No prediction (NaN) for {failures.sum():,} of {counted(rows, 'row')}: {causes}."

@@ -4,8 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.inference.distributions import critical_t
-
 
 def _over(a: Any, b: Any) -> Any:
     """NaN where b is zero."""
@@ -55,17 +53,3 @@ class Quality(NamedTuple):
     @property
     def bic(self) -> Any:
         return np.log(np.maximum(self.nobs, 1)) * (self.rank + 1) - 2 * self.log_likelihood
-
-
-def interval_bounds(coef: Any, se: Any, level: float, df: Any) -> dict[str, Any]:
-    """The confidence limits of estimates. The last axis goes with `df`, if that is an array."""
-    margin = critical_values(level, df) * se
-    return {"lower": coef - margin, "upper": coef + margin}
-
-
-def critical_values(level: float, df: Any) -> Any:
-    """`critical_t`, worked out once for each distinct number."""
-    if not np.ndim(df):
-        return critical_t(level, df)
-    distinct = np.unique(df)
-    return critical_t(level, distinct)[np.searchsorted(distinct, df)]

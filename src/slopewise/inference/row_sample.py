@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from slopewise.design.frame import Frame, Mask
 from slopewise.inference.fit import Fit
 from slopewise.inference.influence import cooks_distance
+from slopewise.moments.folds import scrambled
 from slopewise.moments.plan import Indices
 from slopewise.moments.rows import level_codes
 from slopewise.sources.base import Floats
@@ -66,7 +67,8 @@ def _chosen(fit: Fit, position: Indices, measures: Floats, size: int) -> Indices
     fitted, _, standard, leverage = measures
     kinds = (standard, -standard, leverage, cooks_distance(fit, standard, leverage), fitted, -fitted)
     extremes = [_largest(values, EXTREME_ROWS) for values in kinds]
-    return np.unique(np.concatenate([_largest(_lots(position), size), *extremes]))
+    drawn = [_largest(_lots(position), size)] if size else []
+    return np.unique(np.concatenate(drawn + extremes))
 
 
 def _largest(values: Floats, count: int) -> Indices:
@@ -82,7 +84,5 @@ def _largest(values: Floats, count: int) -> Indices:
 
 def _lots(position: Indices) -> Floats:
     """A fixed pseudo-random number for each position, so that a sample is the same however it is read."""
-    state = (position.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    state ^= state >> np.uint64(30)
-    state *= np.uint64(0xBF58476D1CE4E5B9)
-    return (state >> np.uint64(11)).view(np.int64).astype(np.float64)
+    bits = scrambled(position.astype(np.uint64)) >> np.uint64(11)
+    return np.asarray(bits.view(np.int64), np.float64)

@@ -22,11 +22,15 @@ def pays_to_compile(plan: Plan, rows: int) -> bool:
     return rows * plan.lines >= COMPILED_CELLS and plan.lines <= _WIDEST_COMPILED
 
 
+def compiles_pass(source: Source, plan: Plan, exact: bool = False, rows: int | None = None) -> bool:
+    """On a file, parsing hides the cost of the fast pass, though not that of the exact one."""
+    return (source.in_memory or exact) and pays_to_compile(plan, rows or source.expected_rows)
+
+
 def accumulate(source: Source, basis: Basis, exact: bool = False, rows: int | None = None) -> Sums:
     """The sums of a whole source. `rows` is its size, where an earlier pass has found that out."""
     plan = basis.plan
-    # On a file, parsing hides the cost of the fast pass, though not that of the exact one.
-    compiled = (source.in_memory or exact) and pays_to_compile(plan, rows or source.expected_rows)
+    compiled = compiles_pass(source, plan, exact, rows)
     add: Callable[[Sums, Sums], Sums] = partial(merge, plan)
     return reader(plan.design).reduce(source, partial(summarise, basis, exact, compiled), add)
 

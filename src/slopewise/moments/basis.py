@@ -16,7 +16,7 @@ from slopewise.moments.dd import DD
 from slopewise.moments.plan import Plan, plan_for
 from slopewise.sources.base import Block, Floats, Request, Source
 
-_SAMPLE_ROWS = 63
+SAMPLE_ROWS = 63
 _SAFE_EXPONENT = 150  # Products of two such columns, and their rounding errors, are far from overflow.
 
 
@@ -32,12 +32,10 @@ class Basis:
     def sampled(cls, design: Design, source: Source) -> Basis:
         """Shifts by a sample's medians: an outlier cannot move them, and a constant becomes exactly 0."""
         plan, rows = plan_for(design), reader(design)
-        typical = source.on_sample(
-            Request(rows.request.numbers), _SAMPLE_ROWS, partial(_sample_medians, rows)
-        )
+        typical = source.on_sample(Request(rows.request.numbers), SAMPLE_ROWS, partial(_sample_medians, rows))
         if any(map(math.isnan, typical.tolist())):
-            for medians in rows.map(source, _frame_medians):
-                typical = np.where(np.isnan(typical), medians, typical)
+            for own in rows.map(source, _frame_medians):
+                typical = np.where(np.isnan(typical), own, typical)
                 if not np.isnan(typical).any():
                     break
             typical = np.nan_to_num(typical)
@@ -96,17 +94,22 @@ class Basis:
 
 
 def _sample_medians(rows: Reader, block: Block) -> Floats:
-    sample = np.array(rows.values(block)[0], dtype=np.float64)
-    sample.sort(axis=1)  # NaN goes last.
-    if not sample.size or not all(map(math.isfinite, sample[:, 0].tolist() + sample[:, -1].tolist())):
-        return finite_medians(list(sample))
-    return sample[:, sample.shape[1] // 2]
+    return medians(rows.values(block)[0])
 
 
 def _frame_medians(frame: Frame) -> Floats:
-    return finite_medians(frame.values)
+    return _finite_medians(frame.values)
 
 
-def finite_medians(columns: list[NDArray[Any]]) -> Floats:
-    finite = (np.sort(values[np.isfinite(values)][:_SAMPLE_ROWS]) for values in columns)
+def medians(sample: list[NDArray[Any]]) -> Floats:
+    """Of each short column's finite values; NaN where there are none."""
+    ordered = np.array(sample, dtype=np.float64)
+    ordered.sort(axis=1)  # NaN goes last.
+    if not ordered.size or not all(map(math.isfinite, ordered[:, 0].tolist() + ordered[:, -1].tolist())):
+        return _finite_medians(list(ordered))
+    return ordered[:, ordered.shape[1] // 2]
+
+
+def _finite_medians(columns: list[NDArray[Any]]) -> Floats:
+    finite = (np.sort(values[np.isfinite(values)][:SAMPLE_ROWS]) for values in columns)
     return np.array([values[len(values) // 2] if len(values) else np.nan for values in finite])

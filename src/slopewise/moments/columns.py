@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from slopewise.design.layout import Layout, Levels
+from slopewise.design.terms import copy_with
 from slopewise.moments.basis import Basis
 from slopewise.moments.dd import DD
-from slopewise.moments.plan import FactorSet, Indices, Plan, lowerings, with_response
+from slopewise.moments.plan import FactorSet, Indices, Plan, lowerings, plan_for, with_response
 from slopewise.moments.sums import Sums
 from slopewise.sources.base import Floats
 
@@ -74,6 +75,7 @@ class Columns:
         }
         self._is_plain = np.array_equal(self.line, plan.dense) and len(self.groups) == 1
         self._expand_shifts()
+        self.order = self._order()
 
     def _expand_shifts(self) -> None:
         entries = []
@@ -99,8 +101,7 @@ class Columns:
         places, columns = self._entries
         return self._rows[places], columns, self._multiples, self._shifts
 
-    @cached_property
-    def order(self) -> Indices | None:
+    def _order(self) -> Indices | None:
         """An order with each column after its lower-order ones, or None if the design's own will do."""
         ordered: dict[int, None] = {}
 
@@ -205,4 +206,10 @@ def columns_for(plan: Plan, levels: Levels) -> Columns:
     return (_remembered if sum(map(len, levels)) < 100 else Columns)(plan, levels)
 
 
-_remembered = lru_cache(maxsize=128)(Columns)
+@lru_cache(maxsize=128)
+def _remembered(plan: Plan, levels: Levels) -> Columns:
+    design = plan.design
+    if design.bare is design:
+        return Columns(plan, levels)
+    shared = _remembered(plan_for(design.bare), levels)
+    return copy_with(shared, plan=plan, layout=copy_with(shared.layout, design=design))

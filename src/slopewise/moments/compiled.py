@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, Mask
-from slopewise.moments import kernels
+from slopewise.moments import form_kernel, sum_kernel
 from slopewise.moments.basis import Basis
 from slopewise.moments.dd import DD
 from slopewise.moments.moments import Moments
 from slopewise.moments.rows import Forms, Projected, level_codes
 from slopewise.moments.simd import LANES
 from slopewise.moments.sweep import Sweep
+from slopewise.moments.tile import DTYPES, SPARE_LINES
 from slopewise.sources.base import Floats
 
 _CACHE_LINE = 64
@@ -25,8 +26,8 @@ def address(array: NDArray[Any]) -> int:
 
 def describe(columns: list[NDArray[Any]]) -> tuple[NDArray[np.int64], list[NDArray[Any]]]:
     """Each column's address, stride and dtype, and the arrays that must outlive the kernel's reading."""
-    readable = [each if each.dtype in kernels.DTYPES else each.astype(np.float64) for each in columns]
-    rows = [(address(each), each.strides[0], kernels.DTYPES[each.dtype]) for each in readable]
+    readable = [each if each.dtype in DTYPES else each.astype(np.float64) for each in columns]
+    rows = [(address(each), each.strides[0], DTYPES[each.dtype]) for each in readable]
     return np.array(rows, dtype=np.int64).reshape(-1, 3), readable
 
 
@@ -37,7 +38,7 @@ class _Tile:
         plan, scale = basis.plan, basis.scale
         rows = 512 if plan.lines <= 6 else 256
         self.pitch = 8 * rows + _CACHE_LINE  # Not a power of two, so that the lines share no cache sets.
-        layer = (plan.lines + kernels.SPARE_LINES) * self.pitch
+        layer = (plan.lines + SPARE_LINES) * self.pitch
         self._memory = np.zeros(layers * layer + _CACHE_LINE, dtype=np.uint8)
         base = address(self._memory)
         columns, self._alive = describe(frame.values)
@@ -66,7 +67,7 @@ def sweep_with_numba(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> N
         first_pair += len(table.pairs)
     pairs = np.concatenate([np.empty((0, 2), dtype=np.int64), *(table.pairs for table in plan.tables)])
 
-    kernels.sweep(
+    sum_kernel.sweep(
         *tile.arguments,
         weight,
         (sweep.has_exclusions, exact),
@@ -109,7 +110,7 @@ def project_with_numba(
     target = np.repeat(
         np.arange(len(into.values)), [1] * linear + [block.shape[1] for block in forms.squared]
     )
-    kernels.project(
+    form_kernel.project(
         *tile.arguments,
         (bool(exclusions), dropped),
         address(tile.ranges),

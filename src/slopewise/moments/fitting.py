@@ -1,6 +1,9 @@
 """From a source to a solution: a fast pass that checks its own error, and an exact one when it must."""
 
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,26 +12,41 @@ from slopewise.errors import SlopewiseError
 from slopewise.moments.accumulate import accumulate
 from slopewise.moments.basis import Basis
 from slopewise.moments.moments import Moments
-from slopewise.moments.solution import Solution, solve_exactly, solve_quickly
+from slopewise.moments.solution import Solution, solve, solve_exactly, solve_quickly
 from slopewise.moments.sums import merge
 from slopewise.sources.base import Source
 from slopewise.sources.parallel import one_blas_thread
 
+T = TypeVar("T")
 _MODEST = range(40, 1000)
 
 
 def least_squares(design: Design, source: Source) -> tuple[Moments, Solution]:
-    basis = Basis.sampled(design, source)
-    sums = accumulate(source, basis)
-    moments = Moments.of(basis, sums, rough=sums)
-    # BLAS's threads gain nothing on a modest matrix, and then spin, taking cores from the next pass.
-    with one_blas_thread if moments.columns.count in _MODEST else nullcontext():
+    return in_tiers(Basis.sampled(design, source), partial(_one_pass, source))[:2]
+
+
+def in_tiers(
+    basis: Basis, one_pass: Callable[[Basis, bool, int | None], tuple[Moments, T]]
+) -> tuple[Moments, Solution, T]:
+    """`one_pass` takes a basis, whether to be exact, and the rows if known. It may gather more."""
+    moments, more = one_pass(basis, False, None)
+    with thrifty_blas(moments):
         if solution := solve_quickly(moments):
-            return moments, solution
-    basis = basis.fitted_to(sums.low, sums.high)
-    sums = accumulate(source, basis, exact=True, rows=sums.rows)
-    moments = without_overflow(Moments.of(basis, sums, rough=None))
-    return moments, solve_exactly(moments)
+            return moments, solution, more
+    sums = moments.sums
+    moments, more = one_pass(basis.fitted_to(sums.low, sums.high), True, sums.rows)
+    with thrifty_blas(moments):
+        return moments, solve_exactly(without_overflow(moments)), more
+
+
+def thrifty_blas(moments: Moments) -> AbstractContextManager[None]:
+    """BLAS's threads gain nothing on a modest matrix, and then spin, taking cores from the next pass."""
+    return one_blas_thread if moments.columns.count in _MODEST else nullcontext()
+
+
+def _one_pass(source: Source, basis: Basis, exact: bool, rows: int | None) -> tuple[Moments, None]:
+    sums = accumulate(source, basis, exact, rows)
+    return Moments.of(basis, sums, rough=None if exact else sums), None
 
 
 def extend(old: Moments, source: Source) -> tuple[Moments, Solution]:
@@ -39,7 +57,7 @@ def extend(old: Moments, source: Source) -> tuple[Moments, Solution]:
     basis = old.basis
     sums = merge(basis.plan, old.sums, accumulate(source, basis, exact=True))
     moments = without_overflow(Moments.of(basis, sums, old.rough))
-    return moments, solve_exactly(moments)
+    return moments, solve(moments)
 
 
 def without_overflow(moments: Moments) -> Moments:

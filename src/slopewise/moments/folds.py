@@ -13,12 +13,12 @@ import numpy as np
 from slopewise.design.frame import Frame, RowError, reader
 from slopewise.design.terms import Design
 from slopewise.errors import SlopewiseError, counted, quoted
-from slopewise.moments.accumulate import pays_to_compile, summarise
+from slopewise.moments.accumulate import compiles_pass, summarise
 from slopewise.moments.basis import Basis
-from slopewise.moments.fitting import least_squares, without_overflow
+from slopewise.moments.fitting import in_tiers, least_squares
 from slopewise.moments.moments import Moments
 from slopewise.moments.plan import Indices, Plan
-from slopewise.moments.solution import Solution, solve_exactly, solve_quickly
+from slopewise.moments.solution import Solution
 from slopewise.moments.sums import Sums, merge
 from slopewise.sources.base import Labels, Source
 
@@ -50,13 +50,13 @@ class Folds:
         """For each fold, which of so many consecutive rows are in it."""
         count = int(self.count)
         runs = np.arange(start // count, -(-(start + rows) // count))
-        key = _scrambled(np.array([int(self.seed) % 2**64], dtype=np.uint64))
-        turns = (_scrambled(runs.astype(np.uint64) + key) % np.uint64(count)).astype(np.intp)
+        key = scrambled(np.array([int(self.seed) % 2**64], dtype=np.uint64))
+        turns = (scrambled(runs.astype(np.uint64) + key) % np.uint64(count)).astype(np.intp)
         places = runs * count - start + (turns + np.arange(count)[:, None]) % count
         return [own[(own >= 0) & (own < rows)] for own in places]
 
 
-def _scrambled(values: np.ndarray) -> np.ndarray:
+def scrambled(values: np.ndarray) -> np.ndarray:
     """The output function of Steele, Lea and Flood's SplitMix64."""
     values = (values + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -65,11 +65,11 @@ def _scrambled(values: np.ndarray) -> np.ndarray:
 
 
 def accumulate_folds(
-    source: Source, basis: Basis, folds: Folds | None, exact: bool = False, rows: int | None = None
+    source: Source, folds: Folds | None, basis: Basis, exact: bool = False, rows: int | None = None
 ) -> tuple[Moments, list[Sums]]:
     """The moments of a whole source, and the sums of each fold that has rows, under the same levels."""
     plan, count = basis.plan, folds.count if folds else 1
-    compiled = (source.in_memory or exact) and pays_to_compile(plan, rows or source.expected_rows)
+    compiled = compiles_pass(source, plan, exact, rows)
     step = max(1, _MOST_CELLS_PER_BLOCK // len(plan.dense) ** 2)
     parts: list[Sums] = []
     for first in range(0, count, step):
@@ -90,14 +90,7 @@ def least_squares_in_folds(
     """`fitting.least_squares`, with the sums of each fold besides."""
     if folds is None:
         return *least_squares(design, source), []
-    moments, parts = accumulate_folds(source, Basis.sampled(design, source), folds)
-    if solution := solve_quickly(moments):
-        return moments, solution, parts
-    sums = moments.sums
-    moments, parts = accumulate_folds(
-        source, moments.basis.fitted_to(sums.low, sums.high), folds, True, sums.rows
-    )
-    return moments, solve_exactly(without_overflow(moments)), parts
+    return in_tiers(Basis.sampled(design, source), partial(accumulate_folds, source, folds))
 
 
 def check_enough_folds(occupied: int, rows: int) -> None:

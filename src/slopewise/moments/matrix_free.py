@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,9 @@ from slopewise.descent.record import Descent
 from slopewise.errors import SlopewiseError
 from slopewise.sources.base import Floats
 from slopewise.sources.parallel import one_blas_thread, ordered_map
-from slopewise.sources.sparse import less_row
+from slopewise.sources.sparse import less_row, stretches
 
-_CELLS_PER_PIECE, _MOST_PIECES = 500_000, 8
+_CELLS_PER_PIECE = 500_000
 _FAR_OFFSET = 1e3  # Past this many standard deviations from zero, a column is shifted outright.
 _EXTREME = "Some values or weights are too large or too small to be squared. Rescale them."
 
@@ -119,9 +118,7 @@ class _Problem:
 
 def _pieces(X: Any) -> list[_Piece]:
     """Stretches of rows that share X's memory. Their number depends on X alone, and not on the threads."""
-    count = 2 ** int(math.log2(min(max(1, X.size // _CELLS_PER_PIECE), _MOST_PIECES)))
-    edges = np.linspace(0, X.shape[0], count + 1).astype(int).tolist()
-    spans = [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
+    spans = stretches(X.shape[0], X.size / _CELLS_PER_PIECE)
     if isinstance(X, np.ndarray):
         return [_Piece(span, X[span], X[span].T) for span in spans]
     from scipy.sparse import csc_array, csr_array

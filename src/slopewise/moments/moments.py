@@ -67,7 +67,7 @@ class Moments:
     def tolerance(self, squares: Floats) -> Floats:
         """How far the rounding of the inputs themselves could have moved each column."""
         plan, basis = self.basis.plan, self.basis
-        rounding, least = input_rounding(self.design)
+        rounding, least = input_rounding(self.design.bare)
         line_squares = np.zeros(plan.lines)
         line_squares[plan.dense_index] = self.sums.gram.hi.diagonal()
         spread = line_squares[1 : 1 + len(rounding)] / line_squares[0]

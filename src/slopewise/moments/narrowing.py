@@ -49,7 +49,7 @@ def _smaller_design(moments: Moments, terms: Sequence[int]) -> Design:
     columns = tuple(column for column in design.columns if column.name in used or column.name in gaps)
     smaller = build_design(text, (), columns, design.weights, required)
     learned = {key: design.learned[key] for key in map(spell, learning_calls(smaller))}
-    return replace(smaller, learned=learned) if learned else smaller
+    return smaller.with_learned(learned)
 
 
 def _meanings(plan: Plan) -> list[Hashable]:

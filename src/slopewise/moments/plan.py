@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.design.layout import Cell, DesignColumn, Layout
-from slopewise.design.terms import Design, Monomial
+from slopewise.design.terms import Design, Monomial, copy_with
 
 Indices = NDArray[np.intp]
 FactorSet = tuple[int, ...]
@@ -136,4 +136,4 @@ def _shiftable(layout: Layout, monomial: Monomial, cells: list[Cell]) -> frozens
 
 @lru_cache(maxsize=128)
 def plan_for(design: Design) -> Plan:
-    return Plan(design)
+    return Plan(design) if design.bare is design else copy_with(plan_for(design.bare), design=design)

@@ -11,10 +11,12 @@ from slopewise.sources.base import Floats
 _NO_LIMITS = np.empty((0, 2))
 
 
-def project(moments: Moments, frame: Frame, forms: Forms, limits: Floats = _NO_LIMITS) -> Projected:
+def project(
+    moments: Moments, frame: Frame, forms: Forms, limits: Floats = _NO_LIMITS, out: Floats | None = None
+) -> Projected:
     """`limits` has a least and a greatest value for each input. Refuses an infinity in a usable row."""
     linear = forms.linear.shape[1]
-    values = np.empty((linear + len(forms.squared), frame.rows))
+    values = np.empty((linear + len(forms.squared), frame.rows)) if out is None else out
     beyond = np.empty(frame.rows if len(limits) else 0, dtype=np.int16)
     if pays_to_compile(moments.basis.plan, frame.memory_rows):
         from slopewise.moments.compiled import project_with_numba

@@ -119,9 +119,9 @@ def gather_scatters(design: Design, source: Source, folds: Folds | None) -> Scat
     lines = basis.plan.lines
     if lines > _WIDE and _has_at_most(source, lines * min(10, folds.count if folds else 1), design):
         return _from_rows(basis, source, folds)
-    moments, parts = accumulate_folds(source, basis, folds)
+    moments, parts = accumulate_folds(source, folds, basis)
     if better := _better_basis(moments):
-        moments, parts = accumulate_folds(source, better, folds)
+        moments, parts = accumulate_folds(source, folds, better)
     centring = Centring(moments)
 
     def each_split() -> Iterator[tuple[Scatter, Scatter]]:

@@ -1,4 +1,4 @@
-"""Vector registers and raw loads for the Numba kernels.
+"""Vector registers, raw loads and exact arithmetic for the Numba kernels.
 
 Spelling the vectors out fixes the order of every sum without `fastmath`, which would erase the error terms
 of exact arithmetic. Reading columns by address lets one compiled kernel serve every layout and dtype.
@@ -15,10 +15,13 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
+from slopewise.moments import dd
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The target's features are part of the key of Numba's cache, so cached code always matches this width.
 LANES = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 4
+STEP = 8 * LANES  # In bytes.
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
 VECTOR = ir.VectorType(_DOUBLE, LANES)
 
@@ -123,9 +126,8 @@ lesser = instruction(None, _lesser)  # Keeps the first where the second is NaN, 
 greater = instruction(None, _greater)
 root = instruction(None, lambda builder, a: call_llvm(builder, "llvm.sqrt", a))
 fma = instruction(None, lambda builder, a, b, c: call_llvm(builder, "llvm.fma", a, b, c))  # One rounding.
-muladd = instruction(
-    None, lambda builder, a, b, c: call_llvm(builder, "llvm.fmuladd", a, b, c)
-)  # The fastest.
+# Fused or not, whichever is faster.
+muladd = instruction(None, lambda builder, a, b, c: call_llvm(builder, "llvm.fmuladd", a, b, c))
 nan_to_zero = instruction(
     None, lambda builder, a: builder.select(builder.fcmp_ordered("==", a, a), a, a.type(None))
 )
@@ -143,3 +145,22 @@ def _overload(operation: Callable[..., Any], name: str) -> None:
 _overload(operator.add, "fadd")
 _overload(operator.sub, "fsub")
 _overload(operator.mul, "fmul")
+
+two_sum = helper(dd.two_sum)
+
+
+@helper
+def dd_add(hi: Any, lo: Any, term: Any, term_lo: Any) -> Any:
+    hi, error = two_sum(hi, term)
+    return two_sum(hi, error + (lo + term_lo))
+
+
+@helper
+def dd_multiply(a: Any, a_lo: Any, b: Any, b_lo: Any) -> Any:
+    product = a * b
+    return product, fma(a, b, (product - product) - product) + muladd(a, b_lo, a_lo * b)
+
+
+@helper
+def add_three(sums: Any, one: Any, others: Any) -> Any:
+    return muladd(one, others[0], sums[0]), muladd(one, others[1], sums[1]), muladd(one, others[2], sums[2])

@@ -54,7 +54,7 @@ def digits_within(error: float) -> int:
 
 def solve(moments: Moments) -> Solution:
     """The best solution that these moments allow. The same moments always give the same one."""
-    return (moments.rough is moments.sums and solve_quickly(moments)) or solve_exactly(moments)
+    return (moments.rough and solve_quickly(moments)) or solve_exactly(moments)
 
 
 def solve_quickly(moments: Moments) -> Solution | None:

@@ -1,7 +1,6 @@
 """Moments of a sparse matrix from its nonzeros alone, in double-double. Importing this loads Numba."""
 
 import math
-from contextlib import nullcontext
 from functools import partial, reduce
 from typing import Any
 
@@ -12,13 +11,13 @@ from slopewise.design.terms import Design
 from slopewise.moments.accumulate import summarise
 from slopewise.moments.basis import Basis
 from slopewise.moments.dd import DD
-from slopewise.moments.kernels import dd_add, two_sum
+from slopewise.moments.fitting import thrifty_blas
 from slopewise.moments.moments import Moments
-from slopewise.moments.simd import fma, kernel
+from slopewise.moments.simd import dd_add, fma, kernel, two_sum
 from slopewise.moments.solution import Solution, solve_exactly, solve_quickly
 from slopewise.moments.sums import Sums, merge
 from slopewise.sources.base import Floats
-from slopewise.sources.parallel import one_blas_thread, ordered_map
+from slopewise.sources.parallel import ordered_map
 from slopewise.sources.sparse import SparseSource, stretches
 
 _SMALL = 2.0**10  # Products of whole numbers up to this add up exactly in doubles, for 2**33 rows.
@@ -43,7 +42,7 @@ def sparse_least_squares(design: Design, source: SparseSource) -> tuple[Moments,
         frame.picked = picked
         sums = add(sums, summarise(basis, False, False, frame))
     moments = Moments.of(basis, sums, rough=sums)
-    with one_blas_thread if moments.columns.count < 1000 else nullcontext():
+    with thrifty_blas(moments):
         if solution := solve_quickly(moments):
             return moments, solution
         moments = Moments.of(basis, sums, rough=None)

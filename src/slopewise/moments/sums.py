@@ -82,3 +82,8 @@ def merge(plan: Plan, first: Sums, second: Sums) -> Sums:
             weightless=first.weightless + second.weightless,
             log_weights=first.log_weights + second.log_weights,
         )
+
+
+def counts_only(rows: int, dropped: int, missing: NDArray[np.int64], weightless: int) -> Sums:
+    nothing = np.zeros(0)
+    return Sums(DD(nothing), (), (), nothing, nothing, rows, dropped, missing, weightless)

@@ -73,7 +73,7 @@ def worded(fit: Fit, found: dict[str, Finding], rows: Sequence[UnusualRow]) -> t
     return tuple(checks)
 
 
-def percent(fraction: float) -> str:
+def _rough_percent(fraction: float) -> str:
     return f"{100 * fraction:.0f}%" if fraction >= 0.0995 else f"{100 * fraction:.2g}%"
 
 
@@ -104,7 +104,7 @@ def _next_power(bend: Bend) -> str:
 def _curve(fit: Fit, found: Finding) -> Words:
     if found.status is Status.OK:
         return "The residuals show no curve that the model misses.", ""
-    gain = f"{percent(found.size)} of the unexplained variation"
+    gain = f"{_rough_percent(found.size)} of the unexplained variation"
     if found.status is Status.MINOR:
         return f"A curve is detectable, but too slight to matter: it holds {gain}.", ""
     if "intercept_p" in found.details:
@@ -134,7 +134,7 @@ def _variance(fit: Fit, found: Finding, faults: set[str]) -> Words:
     if found.details["allowed_for"]:
         verdict = "The spread of the errors differs between rows, which the standard errors allow for."
         return verdict, "Prediction intervals still assume one spread; weights would correct them."
-    varies = f"varies by about {percent(found.size)} between rows"
+    varies = f"varies by about {_rough_percent(found.size)} between rows"
     if found.status is Status.MINOR:
         return f"The errors' variance {varies}, which is too little to matter.", ""
     rising, log = found.details["rises_with_fitted"], _logged(fit)
@@ -260,7 +260,7 @@ def diagnosis_document(
 ) -> Document:
     ordered = sorted(checks, key=lambda check: check.status != Status.PROBLEM)
     return [
-        Heading(f"Diagnostics: {' '.join(fit.design.formula.text.split())}"),
+        Heading(f"Diagnostics: {fit.design.formula.one_line}"),
         Paragraph(headline(checks)),
         _check_grid(checks),
         Bullets([f"{check.title}: {check.verdict} {check.advice}".strip() for check in ordered]),

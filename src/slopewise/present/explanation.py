@@ -22,7 +22,7 @@ _LOOSE = 0.5
 def explanation(findings: Findings, notes: Sequence[str]) -> Document:
     lead, *advice = headlines(findings)
     return [
-        Heading(f"Which predictors matter: {' '.join(findings.fit.design.formula.text.split())}"),
+        Heading(f"Which predictors matter: {findings.fit.design.formula.one_line}"),
         Paragraph(lead),
         Bullets(advice),
         *_suggestion(findings),

@@ -24,6 +24,5 @@ def cover_scripts(figure: Figure) -> None:
         for text in figure.findobj(Text):
             own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
             if not all(own.get_char_index(ord(letter)) for letter in text.get_text()):
-                text.set(
-                    fontfamily=[*text.get_fontfamily(), *families], fontweight="normal"
-                )  # Few have bold.
+                # Few of them have bold.
+                text.set(fontfamily=[*text.get_fontfamily(), *families], fontweight="normal")

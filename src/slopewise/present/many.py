@@ -119,9 +119,8 @@ def every_model(estimates: Estimates, heading: str, names: Sequence[str]) -> lis
 
 
 def _quantiles(values: Floats) -> list[str]:
-    with warnings.catch_warnings(
-        action="ignore", category=RuntimeWarning
-    ):  # A term may have no estimate at all.
+    # A term may have no estimate at all.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return list(map(number, np.nanquantile(values, [0, 0.5, 1]).tolist()))
 
 

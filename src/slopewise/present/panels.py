@@ -92,7 +92,7 @@ def overview(fit: Fit, survey: Survey, level: float) -> list[Panel]:
 def arranged(fit: Fit, panels: Sequence[Panel]) -> Figure:
     count = len(panels)
     columns = count if count < 4 else 2 if count == 4 else 4 if count in (7, 8) or count > 9 else 3
-    title = label(" ".join(fit.design.formula.text.split()), 40 * columns + 15)
+    title = label(fit.design.formula.one_line, 40 * columns + 15)
     size = (6.4, max(4.6, 3.6 * panels[0].height)) if count == 1 else (4.6, 3.7)
     figure, grid = new_figure(math.ceil(count / columns), columns, panel=size, title=title)
     figure.set_layout_engine("constrained", h_pad=0.1, w_pad=0.1)

@@ -28,7 +28,7 @@ def penalized_summary(fit: PenalizedFit, notes: Sequence[str]) -> Document:
     if zeros := [name for name, value in zip(names[first:], coef[first:], strict=True) if not value]:
         lines.append(f"Zero for {len(zeros):,} of {counted(len(names) - first, 'column')}: {listed(zeros)}.")
     return [
-        Heading(f"{fit.method.capitalize()}: {' '.join(moments.design.formula.text.split())}"),
+        Heading(f"{fit.method.capitalize()}: {moments.design.formula.one_line}"),
         Grid(["term", "estimate", "std coef"], rows, "<>>"),
         Bullets([*lines, *_quality(fit), rows_used(moments), *reference_levels(moments.layout), *notes]),
     ]

@@ -55,7 +55,7 @@ def page(fit: Fit, survey: Survey, contents: Contents, level: float) -> str:
     )
     count = len(effect_variables(fit))
     values = contents._asdict() | {
-        "formula": _shortened(" ".join(fit.design.formula.text.split()), _LONGEST_FORMULA),
+        "formula": _shortened(fit.design.formula.one_line, _LONGEST_FORMULA),
         "equation": _shortened(summary.equation(fit.layout, fit.solution.coef, 6), _LONGEST_EQUATION),
         "coefficients": _fragment(_coefficients(fit, contents.notes, level)),
         "verdicts": _fragment(contents.verdicts),
@@ -118,8 +118,7 @@ def _plot(panel: panels.Panel) -> _Plot:
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
     image, buffer = image.quantize(method=Image.Quantize.FASTOCTREE), io.BytesIO()
-    image.putpalette(
-        [255 if value > 251 else value for value in image.getpalette() or ()]
-    )  # White stays white.
+    # White stays white.
+    image.putpalette([255 if value > 251 else value for value in image.getpalette() or ()])
     image.save(buffer, "png", compress_level=4)
     return _Plot(panel.caption, base64.b64encode(buffer.getvalue()).decode(), *image.size)

@@ -17,7 +17,7 @@ def selection_summary(search: Search, formula: str, model: Document) -> Document
     """`model` is the chosen model's own summary."""
     chosen = f"{search.chosen.sum():,} of {counted(len(search.chosen), 'term')}"
     return [
-        Heading(f"Best subsets: {' '.join(search.design.formula.text.split())}"),
+        Heading(f"Best subsets: {search.design.formula.one_line}"),
         Paragraph(f"{_method(search)} chooses {chosen}:"),
         Code(formula),
         _size_grid(search),

@@ -24,7 +24,7 @@ _MOST_TERMS = 8
 
 def summary(fit: Fit, notes: Sequence[str], level: float = 0.95) -> Document:
     return [
-        Heading(f"Linear regression: {' '.join(fit.design.formula.text.split())}"),
+        Heading(f"Linear regression: {fit.design.formula.one_line}"),
         coefficient_grid(fit, level),
         Bullets([*quality(fit), rows_used(fit.moments), *reference_levels(fit.layout), *notes]),
     ]

@@ -17,9 +17,8 @@ from slopewise.sources.base import Floats
 
 _LEAST_RIDGE = 1e-12  # Keeps the system solvable when the active columns are dependent.
 _SLACK = 1e-13  # How far a slope may pass the penalty through rounding alone.
-_CHEAP_SPECTRUM = (
-    40  # Up to this size, eigenvectors, which serve every ridge, cost no more than a few rounds.
-)
+# Up to this size, eigenvectors, which serve every ridge, cost no more than a few rounds.
+_CHEAP_SPECTRUM = 40
 _CHEAP_CELLS = 2**10
 _MOST_STALLS = 3
 

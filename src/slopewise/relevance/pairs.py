@@ -14,7 +14,7 @@ import numpy as np
 
 from slopewise.design.frame import Frame, reader
 from slopewise.design.terms import Design
-from slopewise.moments.accumulate import pays_to_compile, summarise
+from slopewise.moments.accumulate import compiles_pass, summarise
 from slopewise.moments.basis import Basis
 from slopewise.moments.plan import Indices
 from slopewise.sources.base import Floats, Source
@@ -53,7 +53,7 @@ class _Comoments:
 def pearson(design: Design, source: Source, has_target: bool) -> Estimates:
     """The columns are the design's inputs."""
     basis = Basis.sampled(design, source)
-    compiled = source.in_memory and pays_to_compile(basis.plan, source.expected_rows)
+    compiled = compiles_pass(source, basis.plan)
     pairs = pairs_of(len(design.inputs), has_target)
     sums = reader(design).reduce(source, partial(_summarise, basis, pairs, compiled), _merge)
     is_seen = sums.low <= sums.high

@@ -9,10 +9,10 @@ import numpy as np
 
 from slopewise.design.terms import Design
 from slopewise.moments.folds import Folds
-from slopewise.moments.many.tally import counts_only
 from slopewise.moments.moments import Moments
 from slopewise.moments.rows import response_units
 from slopewise.moments.scatter import Scatter, Scatters, gather_scatters
+from slopewise.moments.sums import counts_only
 from slopewise.relevance.elastic_net import Standardised, solve_path
 from slopewise.relevance.validation import Validation, across_folds
 from slopewise.sources.base import Floats, Source

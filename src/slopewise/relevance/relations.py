@@ -25,9 +25,7 @@ class Equation(NamedTuple):
     subject: str
     constant: float
     weights: list[tuple[str, float]]
-    unwritten: list[
-        str
-    ]  # Terms that take part with too many columns to show. All do, if the subject has several.
+    unwritten: list[str]  # Terms with too many columns to show. That is all, if the subject has several.
     unexplained: float  # The part of the subject's variation that the equation misses.
     digits: int  # How many it takes for the printed equation to hold.
 
@@ -79,10 +77,8 @@ class Relations:
         while len(sources) > 1:
             terms = sorted(sources, key=space.labels.__getitem__, reverse=True)
             tests = Within(about, space.with_margins(sources)).dropping_each(terms)
-            rss, order = (
-                tests.rss[0],
-                np.argsort(tests.gain.astype(np.float32), kind="stable"),
-            )  # Ties by name.
+            rss = tests.rss[0]
+            order = np.argsort(tests.gain.astype(np.float32), kind="stable")  # Ties by name.
             allowed = min(_NEGLIGIBLE * rss, _FAINT * (1 - rss))
             # Losses do not add up exactly, so only terms that are far from the limit go several at a time.
             spare = np.count_nonzero(np.cumsum(tests.gain[order]) <= allowed / 4) * bool(tests.rank.all())

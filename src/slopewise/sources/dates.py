@@ -92,9 +92,8 @@ def date_orders(cell: str) -> tuple[str, ...] | None:
         dates.pop("ymd", None)
     if len(dates) == 2 and dates["dmy"] == dates["mdy"]:
         return ()
-    if (
-        "dmy" in dates and "." in cell[:3]
-    ):  # Nobody puts the month first with dots, unless the rest proves it.
+    # Nobody puts the month first with dots, unless the rest proves it.
+    if "dmy" in dates and "." in cell[:3]:
         return ("dmy",)
     return tuple(dates) or None
 

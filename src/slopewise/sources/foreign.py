@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from slopewise.errors import SlopewiseError
+from slopewise.errors import SlopewiseError, needs_extra
 from slopewise.sources.hints import Hints
 from slopewise.sources.parts import POLARS_ERRORS
 from slopewise.sources.records import LONGEST_LINE, too_long
@@ -82,10 +82,7 @@ def stats_tables(file: File, extension: str, hints: Hints) -> Iterator[pl.DataFr
     try:
         import pyreadstat
     except ImportError:
-        raise SlopewiseError(
-            f"Reading {file.label} needs the stats-files extra. In slopewise's folder, install it with: "
-            'pip install ".[stats-files]"'
-        ) from None
+        raise SlopewiseError(needs_extra(f"Reading {file.label}", "stats-files")) from None
     read = getattr(pyreadstat, f"read_{STATS_READERS[extension]}")
     options = {"encoding": hints.encoding} if hints.encoding and extension != "por" else {}
 

@@ -29,9 +29,8 @@ class Conventions(NamedTuple):
 
     hints: Hints = Hints()
     typed: bool = True  # The format has number types and nulls of its own, so its text is meant as text.
-    assumed: Mapping[str, str] = {
-        ".": "."
-    }  # The decimal mark for a cell such as 1.234 or 1,234, by its mark.
+    # The decimal mark for a cell such as 1.234 or 1,234, by its mark.
+    assumed: Mapping[str, str] = {".": "."}
     sentinel: str = ""  # A number that the file itself declares to stand for a missing cell.
 
     def marks(self, kind: Kind | None) -> frozenset[str]:

@@ -48,7 +48,7 @@ def series_of(values: Cells) -> pl.Series:
 
     if isinstance(values, Labels):
         if not values.levels:
-            return pl.repeat(None, len(values.codes), dtype=pl.String, eager=True)
+            return pl.Series(dtype=pl.String).clear(len(values.codes))
         return pl.Series([*values.levels, None], dtype=pl.String).gather(values.codes)
     if isinstance(values, np.ndarray) and values.dtype != object:
         plain = np.asarray(values)
@@ -58,3 +58,9 @@ def series_of(values: Cells) -> pl.Series:
         series = pl.Series(plain)
         return series.set(pl.Series(np.ma.getmaskarray(values)), None) if hasattr(values, "mask") else series
     return pl.Series(list(values), strict=False)
+
+
+def as_records(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """A table's columns as a list of rows of plain values."""
+    plain = [values.tolist() if hasattr(values, "tolist") else values for values in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*plain, strict=True)]

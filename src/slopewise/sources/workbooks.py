@@ -111,9 +111,8 @@ def _cells(book: Any, sheet: str, hints: Hints) -> pl.DataFrame:
     for text, numbers in zip(texts, load("float").to_polars(), strict=True):
         rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
         column = numbers.cast(pl.String).zip_with(rounded, text)
-        if (
-            stored is not None
-        ):  # Beside text such as 1,5, a stored 1.125 must not pass for a thousand and more.
+        # Beside text such as 1,5, a stored 1.125 must not pass for a thousand and more.
+        if stored is not None:
             change = (r"\.", ",") if hints.decimal == "," else (r"\.\d{3}$", "${0}0")
             column = column.str.replace(*change).zip_with(stored[text.name].is_not_null(), column)
         columns.append(

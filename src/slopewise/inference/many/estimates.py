@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from slopewise.design.frame import Mask
 from slopewise.design.layout import Layout
-from slopewise.inference.distributions import f_p, two_sided_p
-from slopewise.inference.quality import Quality, interval_bounds
+from slopewise.inference.distributions import f_p, interval_bounds, two_sided_p
+from slopewise.inference.quality import Quality
 from slopewise.moments.many.solving import Solved
 from slopewise.moments.many.stack import Stack
 from slopewise.moments.plan import Indices

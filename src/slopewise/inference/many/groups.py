@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from slopewise.design.frame import Frame, reader, recode
 from slopewise.design.terms import Design
 from slopewise.errors import quoted
+from slopewise.inference.distributions import critical_values
 from slopewise.inference.many.directory import Directory
 from slopewise.inference.many.estimates import Estimates
-from slopewise.inference.prediction import NO_NOTE, Codes, Predicted
-from slopewise.inference.quality import critical_values
+from slopewise.inference.prediction import MEAN, NO_NOTE, UNIDENTIFIED, Codes, Predicted, Target
 from slopewise.moments.many.groups import Grouped
 from slopewise.moments.many.keys import Key, KeyRequest, is_missing, take, typed
 from slopewise.moments.many.solving import Solved, solve_stack
@@ -31,7 +31,7 @@ _OWN_NOTES = (
     "the group has no fit",
     "the fit never saw this group",
 )
-_UNIDENTIFIED, _NO_WEIGHT, _NO_FIT, _NEW_GROUP = range(len(_OWN_NOTES))
+_NO_FIT, _NEW_GROUP = 2, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +86,16 @@ class GroupPredictor:
     fits: GroupFits
     keys: KeyRequest
     margins: Floats | None = None
-    for_new_row: bool = False
-    weighted: bool = False  # The last numbers of each block are the new rows' weights.
+    target: Target = MEAN
 
-    def __call__(self, frame: Frame) -> Predicted:
+    def __call__(self, frame: Frame, out: Floats | None = None) -> Predicted:
         stack, keys = self.fits.grouped.stack, self.keys.of(frame)
         groups = self.fits.directory.groups_of(keys)
         known = zip(frame.labels, stack.layout.level_positions, strict=True)
         codes = [recode(labels, positions, UNSEEN) for labels, positions in known]
         inputs = Inputs.of(stack.features, stack.basis, frame.values, codes)
-        prediction, variance = np.empty(frame.rows), None if self.margins is None else np.empty(frame.rows)
+        prediction = np.empty(frame.rows) if out is None else out
+        variance = None if self.margins is None else np.empty(frame.rows)
         step = max(1024, _TILE_CELLS // stack.features.count)
         for first in range(0, frame.rows, step):
             rows = slice(first, first + step)
@@ -110,13 +110,9 @@ class GroupPredictor:
             prediction += frame.offset
         if self.margins is None or variance is None:
             return Predicted(prediction, note, None)
-        if self.weighted:
-            weights = frame.block.numbers[-1].astype(np.float64)
-            note[~(weights > 0) & (note == NO_NOTE)] = _NO_WEIGHT
-            variance += 1 / np.where(weights > 0, weights, np.nan)
-        elif self.for_new_row:
-            variance += 1
-        return Predicted(prediction, note, np.sqrt(variance) * self.margins.take(groups))
+        own_note = np.full_like(note, NO_NOTE)
+        half_width = self.target.deviations(variance, frame, own_note) * self.margins.take(groups)
+        return Predicted(prediction, np.where(note == NO_NOTE, own_note, note), half_width)
 
     def _notes(
         self, frame: Frame, keys: Sequence[Key], groups: Indices, codes: Sequence[Indices], values: Floats
@@ -141,6 +137,6 @@ class GroupPredictor:
                 lack[groups[rows]] != 0,
             ]
             found = [*range(len(_OWN_NOTES), len(self.fits.notes)), _NEW_GROUP, _NO_FIT]
-            notes[rows] = np.select(causes, found, _UNIDENTIFIED)
-            frame.take(rows).refuse_infinity(notes[rows] == _UNIDENTIFIED)
+            notes[rows] = np.select(causes, found, UNIDENTIFIED)
+            frame.take(rows).refuse_infinity(notes[rows] == UNIDENTIFIED)
         return notes

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from slopewise.errors import SlopewiseError, counted, quoted
 from slopewise.moments.plan import Indices
+from slopewise.sources.convert import DAY_MICROSECONDS, microseconds
 
-_DAY = 86_400_000_000
 _MICROSECONDS = {
     "us": 1,
     "ms": 10**3,
@@ -21,8 +21,8 @@ _MICROSECONDS = {
     "m": 6 * 10**7,
     "min": 6 * 10**7,
     "h": 36 * 10**8,
-    "d": _DAY,
-    "w": 7 * _DAY,
+    "d": DAY_MICROSECONDS,
+    "w": 7 * DAY_MICROSECONDS,
 }
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _NAMES = {
@@ -35,7 +35,6 @@ _NAMES = {
     "us": "microsecond",
 }
 _LONGEST = 2**62
-_FINE_DAYS = 2**16
 
 
 class Spans(NamedTuple):
@@ -94,23 +93,16 @@ class Window:
         if not self.is_timed or days is None:
             stops, length = np.arange(1, count + 1), min(self.rows, count + 1)
             return Spans(np.maximum(stops - (length or count), 0), stops, stops - 2, length - 1)
-        if not np.abs(days[[0, -1]]).max() < _LONGEST / 2 / _DAY:
+        if not np.abs(days[[0, -1]]).max() < _LONGEST / 2 / DAY_MICROSECONDS:
             raise SlopewiseError(
                 "A date that orders the rows is tens of thousands of years away. Correct it."
             )
-        times = _microseconds(days)
+        times = microseconds(days)
         opening = (
             _months_before(times, self.months) if self.months else times - min(self.microseconds, _LONGEST)
         )
         starts = np.searchsorted(times, np.maximum.accumulate(opening), side="right")
         return Spans(starts, np.searchsorted(times, times, side="right"), np.searchsorted(times, times) - 1)
-
-
-def _microseconds(days: NDArray[Any]) -> NDArray[np.int64]:
-    """Far from 1970 a count of days cannot hold microseconds. Its rounding must not move a window's edge."""
-    whole, grain = np.floor(days), np.where(np.abs(days) < _FINE_DAYS, 1, 1000)
-    within = np.rint((days - whole) * (_DAY // grain)).astype(np.int64) * grain
-    return np.asarray(whole.astype(np.int64) * _DAY + within)
 
 
 def _months_before(times: NDArray[np.int64], months: int) -> NDArray[np.int64]:
@@ -120,4 +112,6 @@ def _months_before(times: NDArray[np.int64], months: int) -> NDArray[np.int64]:
     own_start, start, stop = (
         each.astype("M8[us]").astype(np.int64) for each in (own, earlier, earlier + np.timedelta64(1, "M"))
     )
-    return np.asarray(np.minimum(start + (times - own_start), stop - _DAY + times % _DAY))
+    return np.asarray(
+        np.minimum(start + (times - own_start), stop - DAY_MICROSECONDS + times % DAY_MICROSECONDS)
+    )

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slopewise.moments.kernels import dd_add, dd_multiply, two_sum
 from slopewise.moments.many.registers import address, aligned, load_some, store_some
 from slopewise.moments.simd import (
     LANES,
+    STEP,
+    dd_add,
+    dd_multiply,
     fma,
     helper,
     if_less,
@@ -23,9 +25,9 @@ from slopewise.moments.simd import (
     splat,
     store,
     total,
+    two_sum,
 )
 
-_STEP = 8 * LANES
 _TILE = 64  # Rows whose products are added before the sums are normalised.
 _LINE = 8 * _TILE
 _LONG = 24
@@ -35,7 +37,7 @@ _ROW, _MODEL, _SOON = range(3)  # What is known of each row that a tile visits.
 class Feed(NamedTuple):
     """What a tile is made from: a `Recipe`, the `Inputs` by address, and room to work in."""
 
-    steps: Any
+    steps: Any  # `Recipe.lines`
     features: Any
     columns: Any
     weights: Any
@@ -97,7 +99,7 @@ def _expand(feed: Feed, count: int, tile: Any) -> None:
     # A feature is its line where a key matches its cell. The first key only tells real rows from padding.
     for factors in range(-1, len(cells)):
         own = keys + (1 + factors) * _LINE
-        for at in range(0, width, _STEP):
+        for at in range(0, width, STEP):
             store(own + at, splat(0.0))
         for row in range(count if factors >= 0 else 0):
             store(own + 8 * row, float(cells[factors, np.uint64(visits[_ROW, row])]))
@@ -106,12 +108,12 @@ def _expand(feed: Feed, count: int, tile: Any) -> None:
     for row in range(count if len(weights) else 0):
         store(scales + 8 * row, weights[np.uint64(visits[_ROW, row])])
 
-    for at in range(0, width, _STEP):
+    for at in range(0, width, STEP):
         store(lines + at, splat(1.0))
     for line in range(1, len(steps)):
         own, earlier = lines + line * _LINE, lines + steps[line, 0] * _LINE
         common = splat(shifts[steps[line, 1], visits[_MODEL, 0]] if steps[line, 2] else 0.0)
-        for at in range(0, width, _STEP):
+        for at in range(0, width, STEP):
             shift = common if has_one_shift or not steps[line, 2] else load(own + low + at)
             hi, lo = two_sum(load(own + at), -shift)
             if earlier != lines:
@@ -123,7 +125,7 @@ def _expand(feed: Feed, count: int, tile: Any) -> None:
     for feature in range(len(features)):
         own, key = lines + features[feature, 0] * _LINE, keys + (1 + features[feature, 1]) * _LINE
         to, cell = address(tile) + feature * _LINE, splat(float(features[feature, 2]))
-        for at in range(0, width, _STEP):
+        for at in range(0, width, STEP):
             gap = np.abs(load(key + at) - cell)
             hi, lo = if_less(gap, half, load(own + at)), if_less(gap, half, load(own + low + at))
             store(to + at, hi)
@@ -156,24 +158,24 @@ def _add_long(feed: Feed, tile: Any, firsts: Any, stops: Any, sums: Any, running
             for i in range(size):
                 for j in range(i, size):
                     a, b = weighted + i * _LINE, address(tile) + j * _LINE
-                    hi, lo = load(own), load(own + _STEP)
+                    hi, lo = load(own), load(own + STEP)
                     for _ in range(0, count, LANES):
                         hi, lo = _add_product(hi, lo, load(a), load(a + layer), load(b), load(b + layer))
-                        a, b = a + _STEP, b + _STEP
+                        a, b = a + STEP, b + STEP
                     hi, lo = two_sum(hi, lo)
                     store(own, hi)
-                    store(own + _STEP, lo)
-                    own += 2 * _STEP
+                    store(own + STEP, lo)
+                    own += 2 * STEP
         for entry in range(sums.shape[2]):
-            own = address(running) + 2 * _STEP * entry
+            own = address(running) + 2 * STEP * entry
             # Rounded to one coarse grid, the lanes add up exactly.
             hi = load(own)
             coarse = splat(4 * total(np.abs(hi)))
             upper = (hi + coarse) - coarse
-            rest = total((hi - upper) + load(own + _STEP))
+            rest = total((hi - upper) + load(own + STEP))
             sums[model, 0, entry], sums[model, 1, entry] = two_sum(total(upper), rest)
             store(own, zero)
-            store(own + _STEP, zero)
+            store(own + STEP, zero)
 
 
 @kernel
@@ -223,7 +225,7 @@ def _cross(
     entry, low = 0, 4 * size * (size + 1)
     for i in range(size):
         for j in range(i, size, LANES):
-            hi, lo, row, width = load(running), load(running + _STEP), 0, min(LANES, size - j)
+            hi, lo, row, width = load(running), load(running + STEP), 0, min(LANES, size - j)
             a, b = address(tile) + 2 * layer * weighted + i * _LINE, address(turned) + 8 * j
             for piece in range(count):
                 if pieces[piece, 1]:
@@ -242,5 +244,5 @@ def _cross(
                     store_some(to + low, lower, width)
             hi, lo = two_sum(hi, lo)
             store(running, hi)
-            store(running + _STEP, lo)
-            running, entry = running + 2 * _STEP, entry + 8 * width
+            store(running + STEP, lo)
+            running, entry = running + 2 * STEP, entry + 8 * width

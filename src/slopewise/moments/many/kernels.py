@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from slopewise.moments.kernels import dd_add
 from slopewise.moments.many import lanes
 from slopewise.moments.many.registers import address, aligned, sheet_of
-from slopewise.moments.simd import LANES, helper, kernel, read_f8, store
+from slopewise.moments.simd import LANES, dd_add, helper, kernel, read_f8, store
 
 
 @helper

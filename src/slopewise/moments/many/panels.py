@@ -18,8 +18,8 @@ from slopewise.design.formula import names_in
 from slopewise.design.frame import Frame, RowError, reader
 from slopewise.design.terms import Design, Input, Numeric, Term
 from slopewise.design.transforms import Evaluator
-from slopewise.moments.accumulate import pays_to_compile, summarise
-from slopewise.moments.basis import Basis, finite_medians
+from slopewise.moments.accumulate import compiles_pass, summarise
+from slopewise.moments.basis import SAMPLE_ROWS, Basis, medians
 from slopewise.moments.moments import Moments
 from slopewise.moments.plan import Indices, Plan, plan_for
 from slopewise.moments.sums import Sums, merge
@@ -28,7 +28,6 @@ from slopewise.syntax.spelling import spell
 from slopewise.syntax.tree import Chain, Name, Node
 
 _PANEL = 128  # A panel also sums products of responses with each other, which bounds its useful width.
-_SAMPLE_ROWS = 63
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +123,7 @@ def split(design: Design, responses: Sequence[Node]) -> list[tuple[Node, ...]]:
 
 def sampled_panels(design: Design, responses: Sequence[Node], source: Source) -> list[Panel]:
     request = _request(design, responses)
-    shifts = source.on_sample(request, _SAMPLE_ROWS, partial(_medians, design, responses, request))
+    shifts = source.on_sample(request, SAMPLE_ROWS, partial(_medians, design, responses, request))
     plans = {own: joint_plan(design, own) for own in split(design, responses)}
     return [
         Panel(design, own, Basis(plan, shift * plan.is_shifted), exact=False)
@@ -133,18 +132,9 @@ def sampled_panels(design: Design, responses: Sequence[Node], source: Source) ->
 
 
 def _medians(design: Design, responses: Sequence[Node], request: Request, block: Block) -> list[Floats]:
-    found = []
-    for own in split(design, responses):
-        plan = joint_plan(design, own)
-        sample = np.array(_frames(design, plan.design, own, request, block)[0].values, dtype=np.float64)
-        is_whole = sample.size and np.isfinite(sample).all()
-        medians = (
-            np.sort(sample)[:, sample.shape[1] // 2]
-            if is_whole
-            else np.nan_to_num(finite_medians(list(sample)))
-        )
-        found.append(medians)
-    return found
+    joints = ((joint_plan(design, own).design, own) for own in split(design, responses))
+    frames = (_frames(design, joint, own, request, block)[0] for joint, own in joints)
+    return [np.nan_to_num(medians(frame.values)) for frame in frames]
 
 
 def exact_panels(members: Sequence[Member]) -> list[Panel]:
@@ -171,9 +161,7 @@ def sum_panels(panels: Sequence[Panel], source: Source, rows: int | None = None)
     """One pass. `rows` is the source's size, where an earlier pass has found that out."""
     first = panels[0]
     request = _request(first.design, [node for panel in panels for node in panel.responses])
-    compiled = (source.in_memory or first.exact) and pays_to_compile(
-        first.basis.plan, rows or source.expected_rows
-    )
+    compiled = compiles_pass(source, first.basis.plan, first.exact, rows)
     try:
         summed = source.reduce(
             request, partial(_summarise, panels, request, compiled), partial(_merge, panels)

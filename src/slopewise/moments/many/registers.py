@@ -11,12 +11,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 
-from slopewise.moments.kernels import dd_add, dd_multiply
 from slopewise.moments.many import lanes
 from slopewise.moments.simd import (
     LANES,
     VECTOR,
     call_llvm,
+    dd_add,
+    dd_multiply,
     fma,
     greater,
     helper,

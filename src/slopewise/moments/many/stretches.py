@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from slopewise.design.frame import Mask, reader
 from slopewise.design.terms import Design
-from slopewise.moments.basis import Basis
+from slopewise.moments.basis import SAMPLE_ROWS, Basis
 from slopewise.moments.dd import DD
 from slopewise.moments.many.features import Features, Recipe
 from slopewise.moments.plan import Indices, plan_for
@@ -20,7 +20,6 @@ from slopewise.sources.base import Block, Floats, Source
 _LOADING = 2**20  # NumPy sums about so many products in the time that loading Numba takes.
 _CALLS = 100  # What NumPy's calls cost for each pair of columns, in products.
 _CACHED_PRODUCTS = 2**15
-_SAMPLE_ROWS = 63
 _NO_WEIGHTS, _AS_THEY_STAND = np.zeros(0), np.zeros(0, dtype=np.intp)
 
 
@@ -65,7 +64,7 @@ class Stretches(NamedTuple):
 
 def scaled_basis(design: Design, source: Source) -> Basis:
     """No shifts, since each model has its own, and a scale for any input that is typically huge or tiny."""
-    typical = source.on_sample(reader(design).request, _SAMPLE_ROWS, partial(_typical_sizes, design))
+    typical = source.on_sample(reader(design).request, SAMPLE_ROWS, partial(_typical_sizes, design))
     return Basis(plan_for(design), np.zeros(len(typical))).fitted_to(-typical, typical)
 
 

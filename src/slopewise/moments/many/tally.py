@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, Mask
-from slopewise.moments.dd import DD
-from slopewise.moments.sums import Sums
+from slopewise.moments.sums import Sums, counts_only
 
 
 def screen(frame: Frame, keyless: Mask | None = None) -> tuple[Mask | None, Sums]:
@@ -35,8 +34,3 @@ def screen(frame: Frame, keyless: Mask | None = None) -> tuple[Mask | None, Sums
 
 def _is_finite(values: NDArray[Any]) -> bool:
     return values.dtype.kind != "f" or bool(np.isfinite(values).all())
-
-
-def counts_only(rows: int, dropped: int, missing: NDArray[np.int64], weightless: int) -> Sums:
-    nothing = np.zeros(0)
-    return Sums(DD(nothing), (), (), nothing, nothing, rows, dropped, missing, weightless)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from slopewise.errors import SlopewiseError, printable, quoted
+from slopewise.errors import SlopewiseError, needs_extra, printable, quoted
 from slopewise.sources.parallel import cpu_count
 from slopewise.sources.progress import tracking
 
@@ -82,9 +82,7 @@ def _first_line(error: BaseException) -> str:
 def connected(scheduler: Any) -> Iterator[Any]:
     """A client for a scheduler's address. A client that is passed in stays open."""
     if not find_spec("distributed"):
-        raise SlopewiseError(
-            "Running on a cluster needs the dask extra. Install it with: pip install 'slopewise[dask]'"
-        )
+        raise SlopewiseError(needs_extra("Running on a cluster", "dask"))
     from distributed import Client
 
     if isinstance(scheduler, Client):

@@ -86,9 +86,7 @@ def run_tree(
     token, graph = uuid.uuid4().hex, dict(inputs)
     job: _Job | bytes = _Job(leaf, merge) if scheduler.shares_memory else packed(_Job(leaf, merge))
     shared: Any = job
-    if (
-        isinstance(job, bytes) and len(job) > 2**14
-    ):  # Then it goes to each worker once, and not with each task.
+    if isinstance(job, bytes) and len(job) > 2**14:  # Then it goes once to each worker, not with each task.
         shared = TaskRef(f"slopewise-job-{token}")
         graph[shared.key] = DataNode(shared.key, job)
 
