@@ -8,9 +8,8 @@ from pathlib import Path
 
 import polars as pl
 import statsmodels.api as sm
-from bench_files import PEAK
 from harness import Figure, Job, Peer, as_columns, regression_data
-from interfaces import EVERY_FORM, forms, our_command, printed, python_command, real_file
+from interfaces import EVERY_FORM, PEAK, forms, our_command, printed, python_command, real_file
 from report_by_hand import four_tests, overview, write_report
 
 import slopewise as sw
@@ -58,11 +57,13 @@ def with_fit(form, names, label):
         f"fit and augment, {label}",
         lambda: our_influence(sw.fit(formula, form.data), form.data),
         [Peer("statsmodels, leverage and Cook's", lambda: their_influence(their_fit(form, names)))],
+        floor=form.floor(names),
     )
     yield Job(
         f"fit and diagnose, {label}",
         lambda: our_tests(sw.fit(formula, form.data), form.data),
         [Peer("statsmodels, four tests", lambda: four_tests(their_fit(form, names)))],
+        floor=form.floor(names),
     )
 
 

@@ -1,5 +1,6 @@
 """The scikit-learn estimator, beside the one that it replaces."""
 
+import floors
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -16,12 +17,12 @@ from slopewise.sklearn import LinearRegression
 TITLE = "The scikit-learn estimator"
 
 
-def race(name, call, target=2.0, rtol=1e-6, fitted_on=None, **options):
+def race(name, call, target=2.0, rtol=1e-6, fitted_on=None, floor=None, **options):
     """`call` gets each library's estimator."""
     ours, theirs = LinearRegression(**options), linear_model.LinearRegression(**options)
     if fitted_on:
         ours.fit(*fitted_on), theirs.fit(*fitted_on)
-    return Job(name, lambda: call(ours), [Peer("scikit-learn", lambda: call(theirs), target)], rtol)
+    return Job(name, lambda: call(ours), [Peer("scikit-learn", lambda: call(theirs), target)], rtol, floor)
 
 
 def fitting(name, *data, **options):
@@ -37,7 +38,10 @@ def each_form(x, y):
 
 def form_jobs(rows, columns, size):
     for form, x, y in each_form(*regression_data(rows, columns)):
-        label, fitted = f"{size}, {form}", {"fitted_on": (x, y)}
+        label, fitted = (
+            f"{size}, {form}",
+            {"fitted_on": (x, y), "floor": floors.memory(np.asarray(x), outputs=1)},
+        )
         yield fitting(label, x, y, target=6.0 if rows >= 10**6 else 2.0)
         yield race(f"predict, {label}", lambda estimator, x=x: estimator.predict(x), **fitted)
         yield race(f"score, {label}", lambda estimator, x=x, y=y: estimator.score(x, y), **fitted)
@@ -48,7 +52,14 @@ def kind_jobs(rows, columns, size):
     x, weights = np.ascontiguousarray(x), np.random.default_rng(1).uniform(0.5, 2, rows)
     single, whole = x.astype(np.float32), (100 * x).astype(np.int64)
     yield fitting(f"{size}, float32", single, y.astype(np.float32), rtol=1e-2)
-    yield race(f"predict, {size}, float32", lambda each: each.predict(single), 2.0, 1e-2, (single, y))
+    yield race(
+        f"predict, {size}, float32",
+        lambda each: each.predict(single),
+        2.0,
+        1e-2,
+        (single, y),
+        floors.memory(single, outputs=1),
+    )
     yield fitting(f"{size}, integers", whole, y)
     yield fitting(f"{size}, weights", x, y, weights)
     yield fitting(f"{size}, positive", x, y, positive=True)

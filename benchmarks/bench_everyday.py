@@ -4,6 +4,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import floors
 import numpy as np
 import pandas as pd
 import peers
@@ -14,6 +15,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from glum import GeneralizedLinearRegressor
 from harness import Figure, Job, Peer, as_columns, best_time, regression_data
+from interfaces import forms
 from peers import with_p_values
 
 import slopewise as sw
@@ -42,7 +44,13 @@ def against_formula_api(name, formula, frame, target=5):
 def against_polars_ds(name, frame, formula="y ~ .", predictors=None, **options):
     predictors = predictors or [column for column in frame.columns if column.startswith("x")]
     peer = Peer("polars-ds", partial(peers.polars_ds, frame, predictors, **options))
-    return Job(name, ours(formula, frame), [peer], rtol=1e-5)
+    is_wide, (form,) = frame.width > 100, forms(frame, ["Polars"])
+    floor = (
+        floors.blas(frame.to_numpy())
+        if is_wide
+        else form.floor(None if formula == "y ~ ." else ["y", *NAMES[:4]])
+    )
+    return Job(name, ours(formula, frame), [peer], 1e-5, floor)
 
 
 def small_jobs():
@@ -139,11 +147,17 @@ def prediction_jobs(x, y):
     model, with_ones = sw.fit_xy(x, y), sm.add_constant(x)
     theirs, estimator = sm.OLS(y, with_ones).fit(), peers.LinearRegression().fit(x, y)
     peer = Peer("statsmodels", lambda: theirs.get_prediction(with_ones).conf_int(obs=True)[:, 1], 3)
-    yield Job("1M × 10, prediction intervals", lambda: model.predict_interval(x)["upper"], [peer])
+    yield Job(
+        "1M × 10, prediction intervals",
+        lambda: model.predict_interval(x)["upper"],
+        [peer],
+        floor=floors.memory(x, outputs=3),
+    )
     yield Job(
         "1M × 10, predictions",
         partial(model.predict, x),
         [Peer("scikit-learn", partial(estimator.predict, x))],
+        floor=floors.memory(x, outputs=1),
     )
 
 

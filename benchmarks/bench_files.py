@@ -1,15 +1,16 @@
-"""The whole `slopewise fit` command on files, from the start of the process to its end."""
+"""The whole `slopewise fit` and `predict` commands on files, from the start of the process to its end."""
 
-import json
-import os
-import subprocess
-import sys
+import pickle
 import tempfile
 from functools import cache, partial
 from pathlib import Path
 
 import polars as pl
-from harness import Figure, Job, Peer, as_columns, regression_data
+import statsmodels.api as sm
+from harness import Figure, Floor, Job, Peer, as_columns, best_time, regression_data
+from interfaces import our_command, peak_memory, printed, printed_json, python_command, start_up
+
+import slopewise as sw
 
 TITLE = "Files: the whole command"
 
@@ -27,11 +28,15 @@ fit = sm.OLS(data.pop("y"), sm.add_constant(data)).fit()
 fit.summary()
 print(json.dumps(list(fit.params)))
 """
-# A small process in between, since a child's peak starts from the size of the process that forked it.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+PREDICT = """
+import pickle, sys, numpy as np, polars as pl
+from scipy.stats import t
+coef, covariance, sigma, df = pickle.load(open(sys.argv[1], "rb"))
+table = pl.read_csv(sys.argv[2])
+x = table.select(pl.lit(1.0), pl.exclude("y")).to_numpy()
+prediction, half = x @ coef, t.ppf(0.975, df) * np.sqrt(((x @ covariance) * x).sum(axis=1) + sigma**2)
+table = table.with_columns(prediction=prediction, lower=prediction - half, upper=prediction + half)
+table.write_csv(sys.argv[3])
 """
 UNTIDY = {
     "title, footer and CRLF": lambda text: (b"Report\n\n" + text + b"Source: us\n").replace(b"\n", b"\r\n"),
@@ -46,28 +51,46 @@ UNTIDY = {
 
 
 def fit_command(path):
-    return [Path(sys.executable).with_name("slopewise"), "fit", "y ~ .", path, "--json"]
-
-
-def peer_command(script, path):
-    return [sys.executable, "-c", script, path]
-
-
-def output(command):
-    # An installed package has its bytecode cached, as the peers do.
-    return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""}))
+    return our_command("fit", "y ~ .", path, "--json")
 
 
 def ours(file):
-    return [row["estimate"] for row in output(fit_command(file()))["coefficients"]]
+    return [row["estimate"] for row in printed_json(fit_command(file()))["coefficients"]]
 
 
 def peer(script, file):
-    return output(peer_command(script, file()))
+    return printed_json(python_command(script, file()))
 
 
-def peak(command):
-    return f"{output([sys.executable, '-c', PEAK, *command]) / 1e6:,.0f} MB"
+def floor(file):
+    return Floor("imports and parser", lambda: start_up(file()).run())
+
+
+def predicting(name, file, folder):
+    """The peer is the quickest script that we could write, with the estimates at hand."""
+    model, theirs, output = (Path(folder, each) for each in ("model.json", "model.pickle", "predictions.csv"))
+
+    @cache
+    def fitted():
+        table = pl.read_csv(file(), n_rows=10_000)
+        sw.fit("y ~ .", table).save(model)
+        fit = sm.OLS(table["y"].to_numpy(), sm.add_constant(table.drop("y").to_numpy())).fit()
+        theirs.write_bytes(pickle.dumps((fit.params, fit.cov_params(), fit.scale**0.5, fit.df_resid)))
+        return file()
+
+    def run(command):
+        printed(command)
+        return pl.read_csv(output, n_rows=100)["upper"]
+
+    by_hand = Peer(
+        "a Polars and SciPy script", lambda: run(python_command(PREDICT, theirs, fitted(), output))
+    )
+    return Job(
+        f"`slopewise predict`, {name}",
+        lambda: run(our_command("predict", model, fitted(), "-o", output)),
+        [by_hand],
+        floor=floor(file),
+    )
 
 
 def jobs():
@@ -89,18 +112,23 @@ def jobs():
 
         def memory(name, copies):
             path = file(name, 4_000_000, copies)
-            figure = peak(fit_command(path))
+            figure = peak_memory(fit_command(path))
             if copies == 1:
-                return f"{figure} (Polars with polars-ds: {peak(peer_command(POLARS_DS, path))})"
+                return f"{figure} (Polars with polars-ds: {peak_memory(python_command(POLARS_DS, path))})"
+            files = [partial(file, name.removeprefix("ten-"), 4_000_000, 1), lambda: path]
+            once, often = (best_time(partial(ours, each), patience=0)[1] for each in files)
             path.unlink()
-            return figure
+            return f"{figure}, in {often / once:.1f} times the time"
 
         small = partial(file, "small.csv", 300)
         yield Job(
             "300 × 11 CSV",
             partial(ours, small),
             [Peer("pandas, statsmodels", partial(peer, STATSMODELS, small))],
+            floor=floor(small),
         )
+        yield predicting("300 × 11 CSV", small, folder)
+        yield predicting("1M × 11 CSV", partial(file, "rows.csv", 1_000_000), folder)
         for kind in ("CSV", "Parquet"):
             name = f"large.{kind.lower()}"
             large = partial(file, name, 4_000_000, 1)
@@ -108,6 +136,7 @@ def jobs():
                 f"4M × 11 {kind}",
                 partial(ours, large),
                 [Peer("Polars, polars-ds", partial(peer, POLARS_DS, large))],
+                floor=floor(large),
             )
             yield Figure(f"peak memory, 4M rows of {kind}", partial(memory, name, 1), "under 400 MB")
             yield Figure(

@@ -6,6 +6,7 @@ import tempfile
 from functools import partial
 from os import environ
 
+import floors
 import numpy as np
 import pandas as pd
 import peers
@@ -49,10 +50,11 @@ def shape_jobs(shape, rows, columns):
     ]
     if is_wide:
         others.append(Peer("bare X.T @ X", lambda: x.T @ x, 0.87, compare=False))
-    yield Job(f"{shape}, Fortran-order array", partial(fit_arrays, x, y), [fastest, *others])
-    yield Job(f"{shape}, C-order array", partial(fit_arrays, np.ascontiguousarray(x), y), [fastest])
-    yield Job(f"{shape}, pandas", partial(fit_table, pd.DataFrame(as_columns(x, y))), [fastest])
-    yield Job(f"{shape}, Polars", partial(fit_table, frame), [fastest])
+    job = partial(Job, floor=floors.blas(x) if is_wide else floors.memory(x, y))
+    yield job(f"{shape}, Fortran-order array", partial(fit_arrays, x, y), [fastest, *others])
+    yield job(f"{shape}, C-order array", partial(fit_arrays, np.ascontiguousarray(x), y), [fastest])
+    yield job(f"{shape}, pandas", partial(fit_table, pd.DataFrame(as_columns(x, y))), [fastest])
+    yield job(f"{shape}, Polars", partial(fit_table, frame), [fastest])
 
 
 def first_call(**variables):

@@ -23,6 +23,8 @@ NAMES = [f"x{j}" for j in range(1, 9)]
 ALL = "y ~ " + " + ".join(NAMES)
 REGIONS = ["centre", "east", "north", "south", "west"]
 FROM_TWO = ("pandas", "Polars", "CSV")
+# The columns that a job reads and how many it writes, where that is not all and none.
+FLOORS = {"predict": (NAMES, 1), "intervals": (NAMES, 3), "powers, log and scale": (["y", *NAMES[:3]],)}
 
 
 def numbers(rows):
@@ -176,14 +178,16 @@ def real_files():
         def polars_ds(form=form, predictors=predictors, response=response):
             return peers.polars_ds(form.polars().rename({response: "y"}), predictors)
 
-        yield Job(f"fit, {form.name}", fitting(f"{response} ~ .", form), [Peer("polars-ds", polars_ds)])
+        peer = Peer("polars-ds", polars_ds)
+        yield Job(f"fit, {form.name}", fitting(f"{response} ~ .", form), [peer], floor=form.floor())
 
 
 def jobs():
     for rows in SIZES:
         for feature in (plain, gaps, weights, factors, transforms, collinear, robust, predictions):
             for name, form, ours, others in feature(rows):
-                yield Job(f"{name}, {rows:,} rows, {form.name}", ours, others, rtol=1e-5)
+                floor = form.floor(*FLOORS.get(name, ()))
+                yield Job(f"{name}, {rows:,} rows, {form.name}", ours, others, 1e-5, floor)
         yield from after_fitting(rows)
         yield from updating(rows)
     yield from real_files()

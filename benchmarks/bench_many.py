@@ -7,12 +7,13 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import floors
 import numpy as np
 import polars as pl
 import polars_ds as pds
 import polars_ols  # noqa: F401 (adds the least_squares namespace)
 from harness import Job, Peer, as_columns, regression_data
-from interfaces import forms, our_command, printed, python_command, real_file
+from interfaces import forms, our_command, printed, python_command, real_file, start_up
 from sklearn.linear_model import LinearRegression
 
 import slopewise as sw
@@ -61,11 +62,6 @@ def intercept_first(coefficients):
     return np.roll(coefficients.list.to_array(len(coefficients[0])).to_numpy(), 1, axis=1)
 
 
-def reading_alone(form):
-    is_file = isinstance(form.data, Path)
-    return [Peer("Polars' reader alone", form.polars, None, compare=False)] if is_file else []
-
-
 def with_keys(table, count, text=False):
     """The groups are of one size, since polars-ds stops at any that is too small."""
     keys = pl.Series(np.random.default_rng(1).permutation(len(table)) % count)
@@ -94,8 +90,9 @@ def groups(rows, width, count, kind="", wanted=POLARS, target=2.0):
         yield Job(
             label(f"{count:,} groups, {rows:,} × {width}", kind, form.name),
             lambda form=form: sw.fit_groups(formula, form.data, "g", weights).coef,
-            [Peer("polars-ols" if weights else "polars-ds", peer, target), *reading_alone(form)],
+            [Peer("polars-ols" if weights else "polars-ds", peer, target)],
             rtol=1e-5,
+            floor=form.floor(),
         )
 
 
@@ -109,8 +106,8 @@ def real_groups():
                 "polars-ds",
                 lambda: intercept_first(grouped_by_ds(form.polars(), columns, y="mdvis", by="hlthg")["coef"]),
             ),
-            *reading_alone(form),
         ],
+        floor=form.floor(["mdvis", "hlthg", *columns]),
     )
 
 
@@ -164,6 +161,7 @@ def windows(rows, width, window, kind="", wanted=POLARS):
             lambda form=form: sw.fit_rolling(formula, form.data, window, weights=weights).coef[-3:],
             [Peer(name, partial(run, form)) for name, run in peers.items()],
             rtol=1e-5,
+            floor=form.floor(outputs=2 * (len(columns) + 1)),
         )
 
 
@@ -227,7 +225,8 @@ def responses(rows, width, count, wanted=("arrays",), target=2.0):
         yield Job(
             f"{count} responses, {rows:,} × {width}, {form.name}",
             lambda form=form: sw.fit_responses(formula, form.data).coef[:, 1:],
-            peers + reading_alone(form),
+            peers,
+            floor=form.floor(),
         )
 
 
@@ -255,6 +254,7 @@ def response_predictions(rows, width, count):
         f"{count} responses, {rows:,} × {width}, predict",
         lambda: models.predict(table),
         [Peer("scikit-learn", lambda: theirs.predict(x))],
+        floor=floors.memory(x, outputs=count),
     )
 
 
@@ -286,6 +286,7 @@ def commands(rows, options, script):
             f"slopewise fit {options} -o, {rows:,} × 5 CSV",
             lambda: run(our_command("fit", formula, data, *options.split(), "-o", output)),
             [Peer("a polars-ds script", lambda: run(python_command(script, data, output)))],
+            floor=start_up(data),
         )
 
 

@@ -9,7 +9,16 @@ import scipy.stats
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from harness import Figure, Job, Peer, as_columns, best_time, duration, regression_data
-from interfaces import EVERY_FORM, file_form, forms, our_command, printed_json, python_command, real_file
+from interfaces import (
+    EVERY_FORM,
+    file_form,
+    forms,
+    our_command,
+    printed_json,
+    python_command,
+    real_file,
+    start_up,
+)
 from sklearn.linear_model import LinearRegression
 
 import slopewise as sw
@@ -19,7 +28,7 @@ PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 
 CORRELATE_SCRIPT = """
 import json, sys, numpy as np, polars as pl, scipy.stats
-x = pl.read_csv(sys.argv[1]).to_numpy()
+x = pl.read_csv(sys.argv[1], infer_schema_length=2000).to_numpy()
 first, second = np.triu_indices(x.shape[1], 1)
 result = scipy.stats.pearsonr(x[:, first], x[:, second])
 result.confidence_interval()
@@ -27,12 +36,12 @@ print(json.dumps(result.statistic.tolist()))
 """
 POLARS_SCRIPT = """
 import json, sys, numpy as np, polars as pl
-r = pl.read_csv(sys.argv[1]).corr().to_numpy()
+r = pl.read_csv(sys.argv[1], infer_schema_length=2000).corr().to_numpy()
 print(json.dumps(r[np.triu_indices(len(r), 1)].tolist()))
 """
 EXPLAIN_SCRIPT = """
 import sys, polars as pl, statsmodels.api as sm
-table = pl.read_csv(sys.argv[1])
+table = pl.read_csv(sys.argv[1], infer_schema_length=2000)
 x, y = table.drop(sys.argv[2]).to_numpy(), table[sys.argv[2]].to_numpy()
 fit = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC3")
 fit.pvalues
@@ -68,11 +77,6 @@ def size_of(table):
     return f"{table.height:,} × {table.width}"
 
 
-def parser_alone(form):
-    """The floor for a file."""
-    return [Peer("Polars' reader alone", form.polars, None, False)] * isinstance(form.data, Path)
-
-
 def upper(matrix):
     matrix = np.asarray(matrix)
     return matrix[np.triu_indices(len(matrix), 1)]
@@ -80,7 +84,11 @@ def upper(matrix):
 
 def correlating(name, form, peers, rtol=1e-6, **options):
     return Job(
-        f"correlate, {name}, {form.name}", lambda: sw.correlate(form.data, **options)["r"], peers, rtol
+        f"correlate, {name}, {form.name}",
+        lambda: sw.correlate(form.data, **options)["r"],
+        peers,
+        rtol,
+        form.floor(),
     )
 
 
@@ -89,7 +97,7 @@ def pearson(table, wanted, about=""):
         return upper(np.corrcoef(form.numpy(*table.columns), rowvar=False))
 
     for form in forms(table, wanted):
-        peers = [Peer("NumPy corrcoef, r only", partial(by_numpy, form)), *parser_alone(form)]
+        peers = [Peer("NumPy corrcoef, r only", partial(by_numpy, form))]
         yield correlating(size_of(table) + about, form, peers, 1e-4 if about else 1e-6)
 
 
@@ -152,7 +160,7 @@ def explaining(name, form, formula, peers, **options):
         found = sw.explain(formula, form.data, **options)
         return found.r2 if len(found.table) else None
 
-    return Job(f"explain, {name}, {form.name}", ours, peers)
+    return Job(f"explain, {name}, {form.name}", ours, peers, floor=form.floor())
 
 
 def explain_numbers(table, wanted):
@@ -162,7 +170,7 @@ def explain_numbers(table, wanted):
 
     for form in forms(table, wanted):
         peer = Peer("one scikit-learn fit", partial(fit, form), target=1.0, compare=False)
-        yield explaining(size_of(table), form, "y ~ .", [peer, *parser_alone(form)])
+        yield explaining(size_of(table), form, "y ~ .", [peer])
 
 
 def explain_formula(name, form, formula, **options):
@@ -192,12 +200,6 @@ def wide_explain(rows, columns):
     return Figure(f"explain, {rows:,} × {columns}, most terms redundant", measure, "seconds")
 
 
-def imports_alone(modules="numpy, polars, scipy.special, click"):
-    """The floor for a whole command."""
-    command = python_command(f"import {modules}; print(0)")
-    return Peer(f"importing {modules} alone", partial(printed_json, command), None, False)
-
-
 def commands(name, path, response):
     def correlate():
         return [row["r"] for row in printed_json(our_command("correlate", path, "--json"))["table"]]
@@ -208,11 +210,11 @@ def commands(name, path, response):
     def script(text):
         return partial(printed_json, python_command(text, path, response))
 
-    peers = [Peer("a Polars script, r only", script(POLARS_SCRIPT), None), imports_alone()]
+    peers = [Peer("a Polars script, r only", script(POLARS_SCRIPT), None)]
     peers.append(Peer("a Polars and SciPy script", script(CORRELATE_SCRIPT)))
-    yield Job(f"`slopewise correlate`, {name}", correlate, peers)
+    yield Job(f"`slopewise correlate`, {name}", correlate, peers, floor=start_up(path))
     peer = Peer("a Polars and statsmodels script, one HC3 fit", script(EXPLAIN_SCRIPT))
-    yield Job(f"`slopewise explain`, {name}", explain, [peer])
+    yield Job(f"`slopewise explain`, {name}", explain, [peer], floor=start_up(path))
 
 
 def correlation_jobs():

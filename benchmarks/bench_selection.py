@@ -9,10 +9,19 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from bench_files import peak
-from bench_relevance import imports_alone, parser_alone, size_of, survey
+from bench_relevance import size_of, survey
 from harness import Figure, Job, Peer, as_columns, best_time, duration, regression_data
-from interfaces import EVERY_FORM, forms, our_command, printed, printed_json, python_command, real_file
+from interfaces import (
+    EVERY_FORM,
+    forms,
+    our_command,
+    peak_memory,
+    printed,
+    printed_json,
+    python_command,
+    real_file,
+    start_up,
+)
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import ElasticNet, ElasticNetCV, Ridge
 
@@ -33,7 +42,7 @@ ON_REQUEST = 'input <- file("stdin", "r"); while (length(readLines(input, 1))) {
 LASSO_SCRIPT = """
 import sys, polars as pl
 from sklearn.linear_model import LassoCV
-table = pl.read_csv(sys.argv[1]).to_numpy()
+table = pl.read_csv(sys.argv[1], infer_schema_length=2000).to_numpy()
 x, y = table[:, 1:], table[:, 0]
 print(LassoCV(cv=10).fit((x - x.mean(axis=0)) / x.std(axis=0), y).mse_path_.mean(axis=1).min())
 """
@@ -82,7 +91,7 @@ def subsets(name, table, wanted, target=2):
                 return sw.select("y ~ .", form.data).by_size["rss"][1:]
 
             peer = Peer("R's leaps, on a matrix in memory", search, target)
-            yield Job(f"select, {name}, {form.name}", ours, [peer, *parser_alone(form)], rtol=1e-8)
+            yield Job(f"select, {name}, {form.name}", ours, [peer], 1e-8, form.floor())
 
 
 def subsets_command(name, table, target=2):
@@ -95,8 +104,8 @@ def subsets_command(name, table, target=2):
         def theirs(form=form):
             return floats(printed(["Rscript", "-e", LEAPS + "search()", form.data]))
 
-        peers = [Peer("Rscript with leaps", theirs, target), imports_alone()]
-        yield Job(f"`slopewise select`, {name}", ours, peers, rtol=1e-8)
+        peers = [Peer("Rscript with leaps", theirs, target)]
+        yield Job(f"`slopewise select`, {name}", ours, peers, 1e-8, start_up(form.data))
 
 
 def equal_effects(columns):
@@ -185,14 +194,14 @@ def lasso_command(name, path, response):
 
     theirs = partial(printed_json, python_command(LASSO_SCRIPT, path))
     peer = Peer("a Polars and scikit-learn script", theirs)
-    return Job(f"`slopewise fit --penalty lasso`, {name}", ours, [peer], rtol=5e-2)
+    return Job(f"`slopewise fit --penalty lasso`, {name}", ours, [peer], 5e-2, start_up(path))
 
 
 def memory(command, *options):
     with tempfile.TemporaryDirectory() as folder:
         table, path = some_matter(1_000_000, 20, 5).lazy(), Path(folder, "large.parquet")
         pl.concat([table] * 12).sink_parquet(path, compression="uncompressed")
-        return peak(our_command(command, "y ~ .", path, *options))
+        return peak_memory(our_command(command, "y ~ .", path, *options))
 
 
 def subset_jobs():

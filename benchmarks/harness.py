@@ -28,6 +28,14 @@ class Peer:
 
 
 @dataclass
+class Floor:
+    """What the job cannot be faster than. It is timed only where a target is missed."""
+
+    name: str
+    run: Callable[[], Any]
+
+
+@dataclass
 class Job:
     """`ours` and each peer return the same numbers, which are checked against each other."""
 
@@ -35,6 +43,7 @@ class Job:
     ours: Callable[[], Any]
     peers: list[Peer] = field(default_factory=list)
     rtol: float = 1e-6
+    floor: Floor | None = None
 
 
 @dataclass
@@ -54,10 +63,20 @@ class Row:
     peer_seconds: float
     target: float | None
     agrees: bool | None
+    floor: str = ""
+    floor_seconds: float = 0.0
 
     @property
     def ratio(self):
         return self.peer_seconds / self.our_seconds
+
+    @property
+    def is_missed(self):
+        return self.target is not None and self.ratio < self.target
+
+    @property
+    def is_out_of_reach(self):
+        return self.is_missed and self.floor_seconds * self.target > self.peer_seconds
 
 
 def best_time(run, patience=math.inf):
@@ -89,7 +108,10 @@ def race(job):
     for peer in job.peers:
         theirs, seconds = best_time(peer.run, patience=5)
         agrees = agree(ours, theirs, job.rtol) if peer.compare else None
-        yield Row(job.name, peer.name, our_seconds, seconds, peer.target, agrees)
+        row = Row(job.name, peer.name, our_seconds, seconds, peer.target, agrees)
+        if row.is_missed and job.floor:
+            row.floor, row.floor_seconds = job.floor.name, best_time(job.floor.run)[1]
+        yield row
 
 
 def duration(seconds):

@@ -12,9 +12,17 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import floors
 import polars as pl
+from harness import Floor
 
 EVERY_FORM = ("arrays", "pandas", "Polars", "CSV", "Parquet")
+# A small process in between, since a child's peak starts from the size of the process that forked it.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
 
 
 @dataclass
@@ -26,6 +34,13 @@ class Form:
     polars: Callable[[], pl.DataFrame]
     pandas: Callable[[], Any]
     numpy: Callable[..., Any]  # Of the named columns.
+
+    def floor(self, names=None, outputs=0):
+        """Parsing the named columns of a file, or reading those of a table that are numbers."""
+        if isinstance(self.data, Path):
+            return Floor("parser", partial(self.polars, columns=names))
+        table = self.polars().select(names or pl.all())
+        return floors.memory(*(each.to_numpy() for each in table if each.dtype.is_numeric()), outputs=outputs)
 
 
 def forms(table, wanted=EVERY_FORM):
@@ -74,3 +89,16 @@ def printed(command):
 
 def printed_json(command):
     return json.loads(printed(command))
+
+
+def start_up(path):
+    """A process that imports the libraries that we stand on, and parses a file."""
+    read = (
+        "read_csv(sys.argv[1], ignore_errors=True)" if path.suffix == ".csv" else "read_parquet(sys.argv[1])"
+    )
+    script = f"import sys, click, numpy, scipy.special, polars; polars.{read}"
+    return Floor("imports and parser", partial(printed, python_command(script, path)))
+
+
+def peak_memory(command):
+    return f"{printed_json(python_command(PEAK, *command)) / 1e6:,.0f} MB"

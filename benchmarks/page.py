@@ -11,7 +11,7 @@ from harness import duration
 from threadpoolctl import threadpool_info
 
 PACKAGES = "numpy scipy numba polars pandas polars-ds polars-ols scikit-learn statsmodels glum pyfixest dask"
-HEADER = ["job", "peer", "slopewise", "peer's time", "ratio", "target", "same answer"]
+HEADER = ["job", "peer", "slopewise", "peer's time", "ratio", "target", "floor", "same answer"]
 METHOD = """\
 # Benchmarks
 
@@ -33,15 +33,12 @@ Where slopewise is behind, or not far ahead, these are the causes:
 """
 
 
-def is_missed(row):
-    return row.target is not None and row.ratio < row.target
-
-
 def cells(row):
-    target = "" if row.target is None else f"{row.target:g}×" + " **missed**" * is_missed(row)
+    target = "" if row.target is None else f"{row.target:g}×" + " **missed**" * row.is_missed
+    floor = row.floor and f"{row.floor}: {duration(row.floor_seconds)}" + " †" * row.is_out_of_reach
     same = {True: "yes", False: "**no**", None: "not compared"}[row.agrees]
     times = duration(row.our_seconds), duration(row.peer_seconds)
-    return [row.job, row.peer, *times, f"{row.ratio:.{1 if row.ratio >= 3 else 2}f}×", target, same]
+    return [row.job, row.peer, *times, f"{row.ratio:.{1 if row.ratio >= 3 else 2}f}×", target, floor, same]
 
 
 def table(header, rows):
@@ -67,8 +64,9 @@ def machine():
 
 def render(results):
     races = [row for _, rows, _ in results for row in rows if row.target is not None]
-    missed = sum(map(is_missed, races))
-    parts = [METHOD, machine(), f"Of {len(races)} rows with a target, {missed} miss it.\n"]
+    missed, barred = sum(row.is_missed for row in races), sum(row.is_out_of_reach for row in races)
+    count = f"Of {len(races)} rows with a target, {missed} miss it. The floor rules out {barred} of those.\n"
+    parts = [METHOD, machine(), count]
     for title, rows, figures in results:
         parts.append(f"## {title}\n")
         if rows:

@@ -11,8 +11,10 @@ from slopewise.moments.plan import Indices, Plan
 from slopewise.sources.base import Floats, Labels
 
 _RUN = 1024  # The most terms added in plain floats, which the fast pass's error estimate assumes.
-_TILE_CELLS = 2**16  # Keeps a tile in the second-level cache.
+_TILE_CELLS = 2**18  # Stays in the cache. With smaller tiles, threads spend their time waiting for the GIL.
 _EXACT_TILE = 2048
+_FEW_LINES = 30
+_MOST_RUNS = 64
 _NO_TABLES = np.zeros(1, dtype=np.intp), DD(np.zeros(0))
 _CELL_SUM_BITS = 40  # Slices this wide add up exactly over a tile.
 
@@ -45,7 +47,7 @@ class Sweep:
 
 def sweep_with_numpy(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> None:
     plan = basis.plan
-    step = _EXACT_TILE if exact else _RUN * min(16, max(2, _TILE_CELLS // (_RUN * plan.lines)))
+    step = _EXACT_TILE if exact else _RUN * min(_MOST_RUNS, max(2, _TILE_CELLS // (_RUN * plan.lines)))
     if not exact and sweep.tables:
         step = max(step, _RUN * min(256, len(sweep.cells.hi) // (_RUN * plan.lines)))
     with np.errstate(all="ignore"):
@@ -95,12 +97,27 @@ def _add_quickly(
             products = buffer[i] * buffer[j] if i or weights is not None else buffer[j]
             sums[place] = np.bincount(bins, products, size * runs)
         totals[...] += DD(sums.reshape(-1, runs, size).sum(axis=1).T.reshape(totals.hi.shape), 0.0)
-    dense = buffer[plan.dense_index]
-    gram = dense[:, :_RUN] @ dense[:, :_RUN].T
-    for start in range(_RUN, rows, _RUN):
-        run = dense[:, start : start + _RUN]
-        gram += run @ run.T
+    gram = _cross(buffer[plan.dense_index])
     return DD(gram, np.zeros(gram.shape))
+
+
+def _cross(lines: Floats) -> Floats:
+    """lines @ lines.T, added up in runs."""
+    count, rows = lines.shape
+    if rows <= _RUN:
+        return lines @ lines.T
+    whole = rows - rows % _RUN
+    runs, rest = lines[:, :whole].reshape(count, -1, _RUN).swapaxes(0, 1), lines[:, whole:]
+    gram = rest @ rest.T
+    if count > _FEW_LINES:
+        for run in runs:
+            gram += run @ run.T
+        return gram
+    # On so few lines BLAS's general product is several times as fast as the symmetric one that NumPy
+    # picks for a matrix and its own transpose, so the first line goes alone.
+    gram[1:] += (runs[:, 1:] @ runs.swapaxes(1, 2)).sum(axis=0)
+    gram[0, 0] += np.vecdot(runs[:, 0], runs[:, 0]).sum()
+    return np.where(np.tri(count, dtype=bool), gram, gram.T)
 
 
 def _add_exactly(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import os
@@ -21,6 +22,7 @@ from slopewise.sources.vectors import from_polars
 
 PIECE_CELLS = 2**21
 _MOST_PIECES_AT_ONCE = 4
+_SMALL_FILE = 2**18
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -119,18 +121,43 @@ class ScannedPart(TypedPart):
         with refusing(file, *POLARS_ERRORS):
             self._frame = self._scan()
             super().__init__(file.label, self._frame.collect_schema(), hints)
-            self.rows, self.size = self._frame.select(pl.len()).collect().item(), self.stamp.size
+            self.size, self._whole = self.stamp.size, self._all_if_small(self.stamp.size)
+            self.rows = (
+                self._frame.select(pl.len()).collect().item() if self._whole is None else len(self._whole)
+            )
+
+    def _all_if_small(self, size: int) -> pl.DataFrame | None:
+        """One query for everything takes less time than one for the count and one for some columns."""
+        most = PIECE_CELLS // (len(self.dtypes) + 1)
+        if size <= _SMALL_FILE and all(not dtype.is_nested() for dtype in self.dtypes):
+            with contextlib.suppress(*POLARS_ERRORS):  # The column at fault may never be needed.
+                if 0 < len(frame := self._frame.head(most).collect()) < most:
+                    frame.columns = list(map(str, range(frame.width)))
+                    return frame
+        return None
+
+    def forget(self) -> None:
+        self._whole = None
 
     def _read(self, frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
         with refusing(self._file, *POLARS_ERRORS):
             return frame.slice(start, rows).collect()
 
     def pieces(self, numbers: Collection[int], others: Collection[int]) -> Iterator[Piece]:
+        if self._whole is not None:
+            yield Piece(self._whole.clone, 1)
+            return
         frame, size = _selected(self._frame, numbers, others), _piece_rows(numbers, others)
         ends = self._group_ends if self.rows > size else []
+        # One query keeps the cores busier than several.
+        whole = self._read(frame, 0, self.rows) if size < self.rows <= _MOST_PIECES_AT_ONCE * size else None
         for start, stop in itertools.pairwise(_borders(ends, self.rows, size)):
             rows = stop - start
-            read = functools.partial(self._read, frame, start, rows)
+            read = (
+                functools.partial(self._read, frame, start, rows)
+                if whole is None
+                else whole[start:stop].clone
+            )
             if rows < 2 * size:
                 yield Piece(read, rows / max(self.rows, 1))
             else:  # A large row group: one at a time, which Polars spreads over the cores.
@@ -144,6 +171,8 @@ class ScannedPart(TypedPart):
             return list(itertools.accumulate(map(len, numbered.collect_batches())))
 
     def first_rows(self, numbers: Collection[int], others: Collection[int], rows: int) -> pl.DataFrame:
+        if self._whole is not None:
+            return self._whole.head(rows)
         return self._read(_selected(self._frame, numbers, others), 0, rows)
 
 

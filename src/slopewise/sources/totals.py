@@ -146,16 +146,20 @@ def _sums(numbers: Floats) -> Floats:
     return np.asarray(np.nansum(numbers, axis=0) if np.isnan(sums).any() else sums)
 
 
+def _largest(numbers: Floats) -> Floats:
+    return np.asarray(np.fmax.reduce(np.abs(numbers), initial=0))
+
+
 def _ends_in_sums(numbers: Floats, whole: bool, earlier_sums: Callable[[], Floats] | None) -> bool:
     """Whether the last row sums the rest, in a way that chance would hardly bring about."""
     body, last = numbers[:-1], numbers[-1]
-    largest = np.fmax(np.fmax.reduce(body, initial=0), -np.fmin.reduce(body, initial=0))
-    towers = np.abs(last) > _TOWERING * largest
-    if earlier_sums and not towers.any():
+    if earlier_sums and not (np.abs(last) > _TOWERING * _largest(body)).any():
         return False
     sums = _sums(body) + (earlier_sums() if earlier_sums else 0)
     if not (np.abs(last - sums) <= 1e-3 * np.abs(sums)).any():
         return False
+    largest = _largest(body)
+    towers = np.abs(last) > _TOWERING * largest
     body = np.nan_to_num(body)
     doubles = np.isclose(last, 2 * body[-1])  # In 1, 1, 2, 4, 8, every row sums those before it.
     exact = np.isclose(last, sums, rtol=1e-9, atol=0) & ((np.abs(last) > largest) | (last % 1 != 0))
