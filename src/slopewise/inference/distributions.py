@@ -5,12 +5,19 @@ from typing import Any
 import numpy as np
 
 from slopewise.errors import SlopewiseError, quoted
+from slopewise.sources.parallel import ordered_map
+
+_TESTS_PER_TASK = 2**13
 
 
 def two_sided_p(t: Any, df: Any) -> Any:
     from scipy.special import stdtr
 
-    return 2 * stdtr(df, -np.abs(t))
+    if np.size(t) <= _TESTS_PER_TASK:
+        return 2 * stdtr(df, -np.abs(t))
+    tasks, shape = -(-t.size // _TESTS_PER_TASK), t.shape
+    parts = zip(*(np.array_split(each.ravel(), tasks) for each in np.broadcast_arrays(t, df)), strict=True)
+    return np.concatenate(list(ordered_map(lambda part: two_sided_p(*part), parts))).reshape(shape)
 
 
 def f_p(f: Any, df: Any, df_resid: Any) -> Any:

@@ -113,7 +113,18 @@ def _reader(result: Any, kind: Any) -> Callable[..., Any]:
     return instruction(result, lambda builder, address: builder.load(_at(builder, address, kind), align=1))
 
 
+def _widening_loader(kind: Any, cast_name: str) -> Callable[..., Any]:
+    def emit(builder: Any, address: Any) -> Any:
+        values = builder.load(_at(builder, address, ir.VectorType(kind, LANES)), align=1)
+        return getattr(builder, cast_name)(values, VECTOR)
+
+    return instruction(vector, emit)
+
+
 load = _reader(vector, VECTOR)
+load_f4 = _widening_loader(ir.FloatType(), "fpext")
+load_i8 = _widening_loader(ir.IntType(64), "sitofp")
+load_i4 = _widening_loader(_INDEX, "sitofp")
 read_f8 = _reader(types.float64, _DOUBLE)
 read_f4 = _reader(types.float32, ir.FloatType())
 read_i8 = _reader(types.int64, ir.IntType(64))

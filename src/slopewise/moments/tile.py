@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from slopewise.moments.simd import (
+    LANES,
     STEP,
     dd_multiply,
     greater,
@@ -18,6 +19,9 @@ from slopewise.moments.simd import (
     is_nan,
     lesser,
     load,
+    load_f4,
+    load_i4,
+    load_i8,
     muladd,
     nan_to_zero,
     prefetch,
@@ -75,6 +79,11 @@ def _ahead(columns: Any, index: int, upcoming: int, width: int) -> Any:
 
 @helper
 def convert(source: int, stride: int, dtype: int, count: int, line: int) -> None:
+    if dtype and stride == (8 if dtype == 2 else 4):
+        for _ in range(count // LANES):
+            store(line, load_f4(source) if dtype == 1 else load_i8(source) if dtype == 2 else load_i4(source))
+            source, line = source + LANES * stride, line + STEP
+        count %= LANES
     if dtype == 0:
         for row in range(count):
             store(line + 8 * row, read_f8(source + row * stride))

@@ -18,9 +18,6 @@ from slopewise.moments.many.solving import Solved
 from slopewise.moments.many.stack import Stack
 from slopewise.moments.plan import Indices
 from slopewise.sources.base import Floats
-from slopewise.sources.parallel import ordered_map
-
-_TESTS_PER_TASK = 2**14
 
 
 class Lack(enum.IntEnum):
@@ -110,9 +107,7 @@ class Estimates:
 
     @cached_property
     def pvalues(self) -> Floats:
-        t, df, step = self.t, self.df_resid, max(1, _TESTS_PER_TASK // max(1, len(self.coef)))
-        spans = [slice(first, first + step) for first in range(0, self.count, step)]
-        return np.hstack(list(ordered_map(lambda span: two_sided_p(t[:, span], df[span]), spans)))
+        return np.asarray(two_sided_p(self.t, self.df_resid))
 
     def coefficients(self, level: float, adjusted: bool) -> dict[str, Floats]:
         """The numbers of a table with a row for each model and term."""
