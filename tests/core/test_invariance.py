@@ -102,3 +102,28 @@ def test_data_in_memory_is_not_copied():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 10
+
+
+def test_fits_of_one_formula_each_keep_what_they_learned():
+    tables = [take(DATA, slice(100)), take(DATA, slice(100, None)) | {"b": 50 + 9 * DATA["b"][100:]}]
+    models = [sw.fit("y ~ scale(b) + g", table) for table in tables]
+    for model, table in zip(models, tables, strict=True):
+        scaled = table | {"z": (table["b"] - table["b"].mean()) / table["b"].std(ddof=1)}
+        reference = sw.fit("y ~ z + g", scaled)
+        assert_close(model.coef, reference.coef)
+        assert_close(model.predict(table), reference.predict(scaled))
+
+
+@pytest.mark.parametrize("rows", [1024, 1025, 5000, 70_001])
+@pytest.mark.parametrize("columns", [1, 6, 35])
+def test_sums_in_runs_of_any_length(backend, rows, columns):
+    rng = np.random.default_rng(rows)
+    x, y = rng.normal(2, 1, (rows, columns)), rng.standard_normal(rows)
+    assert_close(sw.fit_xy(x, y).coef, np.linalg.lstsq(np.c_[np.ones(rows), x], y)[0], 1e-8)
+
+
+def test_negative_whole_numbers_beyond_float32(backend):
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(-(2**31), 2**31, (3, 1031)).T, rng.standard_normal(1031)
+    for whole in (x.astype("i4"), x << 20):
+        assert_close(sw.fit_xy(whole, y).coef, sw.fit_xy(whole.astype(float), y).coef, 1e-12)

@@ -90,3 +90,14 @@ def test_an_undefined_offset_is_refused_as_fit_refuses_it(y, e):
     table = {"x": [1, 2, 3, 5], "y": [2, y, 1, 4], "z": [3, 7, 2, 2], "e": [1, e, 2, 3]}
     alone = refusal(sw.fit, f"{'z' if np.isnan(y) else 'y'} ~ x + offset(log(e))", table)
     assert refusal(sw.fit_responses, "y + z ~ x + offset(log(e))", table) == alone
+
+
+@pytest.mark.parametrize("rows", [300, 600_001])
+def test_predictions_fill_one_matrix(rows):
+    rng = np.random.default_rng(0)
+    x = rng.normal(5, 1, (2, rows))
+    y = rng.standard_normal((4, 2)) @ x + rng.standard_normal((4, rows)) + [[0], [10], [20], [30]]
+    table = {"a": x[0], "b": x[1]} | {f"y{j}": each for j, each in enumerate(y)}
+    for spoilt in ({}, {"y1": 3 + x[0]}):  # An exact fit is solved apart from its neighbours.
+        models = sw.fit_responses("y0 + y1 + y2 + y3 ~ a + b", table | spoilt)
+        assert_close(models.predict(table), np.c_[np.ones(rows), x.T] @ models.coef.T, 1e-9)

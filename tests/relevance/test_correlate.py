@@ -180,3 +180,10 @@ def test_a_matrix_has_numbered_columns():
     found = sw.correlations(matrix)
     assert found.names == ("x1", "x2", "x3", "x4")
     assert found.matrix == pytest.approx(np.corrcoef(matrix.T))
+
+
+def test_p_values_of_very_many_pairs_stay_with_their_pairs():
+    x = np.random.default_rng(0).standard_normal((30, 200))
+    first, second = np.triu_indices(200, 1)
+    expected = scipy.stats.pearsonr(x[:, first], x[:, second]).pvalue
+    np.testing.assert_allclose(sw.correlate(x)["p"], expected, rtol=1e-9)

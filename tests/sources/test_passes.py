@@ -104,3 +104,12 @@ def test_long_labels_count_towards_what_is_kept(tmp_path, monkeypatch):
     with open_source(tmp_path / "a.csv") as source:
         (kept,) = source.map(Request((), ("text",)), lambda block: weakref.ref(block.labels[0].codes))
         assert kept() is None
+
+
+@pytest.mark.parametrize("rows", [0, 1, 32, 33, 34, 300, 1024, 1025])
+def test_a_small_parquet_file_is_whole_on_either_side_of_each_limit(tmp_path, monkeypatch, cells, rows):
+    monkeypatch.setattr(parts, "PIECE_CELLS", 100)
+    table = pl.DataFrame({"1": range(rows), "0": [f"n{n}" for n in range(rows)]})
+    table.write_parquet(tmp_path / "a.parquet")
+    found = cells(tmp_path / "a.parquet", numbers=["1"], labels=["0"])
+    assert found == table.to_dict(as_series=False)

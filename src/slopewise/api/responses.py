@@ -37,6 +37,7 @@ from slopewise.moments.moments import dropped_record
 from slopewise.present.document import Document
 from slopewise.present.summary import rows_sentence
 from slopewise.sources.base import Floats, Labels, Request, Source
+from slopewise.sources.memory import MemorySource
 from slopewise.sources.opening import open_source
 
 if TYPE_CHECKING:
@@ -147,9 +148,12 @@ def _predicted(fit: Fit | None, frame: Frame, interval: Interval | None) -> tupl
     return predictor(frame, interval), predictor.notes
 
 
-def _with_failures(fits: ResponseFits, frame: Frame) -> tuple[Floats, Failures]:
+def _with_failures(fits: ResponseFits, whole: Floats | None, frame: Frame) -> tuple[Floats, Failures]:
     """A row that lacks several predictions is counted once, under the first response's reason."""
-    values, failed = fits.predict(frame), Failures()
+    out = None if whole is None else whole[:, frame.block.start : frame.block.start + frame.rows]
+    values, failed = fits.predict(frame, out), Failures()
+    if not np.isnan(values.min(initial=0)):
+        return values, failed
     gaps = np.isnan(values)
     rows = np.flatnonzero(gaps.any(axis=0))
     firsts = gaps[:, rows].argmax(axis=0)
@@ -161,10 +165,11 @@ def _with_failures(fits: ResponseFits, frame: Frame) -> tuple[Floats, Failures]:
 
 
 def _predictions(fits: ResponseFits, names: Sequence[str] | None, source: Source) -> Any:
+    whole = np.empty((len(fits.members), source.rows)) if isinstance(source, MemorySource) else None
     parts, failed = zip(
-        *reader(fits.design, "predict").map(source, partial(_with_failures, fits)), strict=True
+        *reader(fits.design, "predict").map(source, partial(_with_failures, fits, whole)), strict=True
     )
-    values = np.hstack(parts)
+    values = np.hstack(parts) if whole is None else whole
     warn_of(sum(failed, Failures()), values.shape[1])
     return values.T if names is None else source.row_table(dict(zip(names, values, strict=True)))
 

@@ -100,7 +100,7 @@ def augmented(fit: Fit, frame: Frame, values: Floats | None = None) -> Augmented
     solution, (shift, unit) = fit.solution, response_units(fit.moments.basis)
     linear = np.vstack([np.outer(solution.shifted, [unit, -unit]), [0.0, unit]])
     whiten = solution.whiten if solution.rank else np.zeros((len(solution.whiten), 1))
-    projected, _, usable = project(fit.moments, frame, Forms(linear, [whiten], shift))
+    projected, _, usable = project(fit.moments, frame, Forms(linear, [whiten], (shift,)))
     squares = 0.0
     for start in range(0, frame.rows, _CACHED_ROWS):
         span = slice(start, start + _CACHED_ROWS)

@@ -123,7 +123,7 @@ class Predictor:
     def _forms(self) -> Forms:
         shift, unit = response_units(self.moments.basis)
         linear = np.column_stack([self.shifted * unit, *([] if self.null is None else [self.null])])
-        return Forms(np.vstack([linear, np.zeros(linear.shape[1])]), constant=shift)
+        return Forms(np.vstack([linear, np.zeros(linear.shape[1])]), constants=(shift,))
 
     def __call__(
         self, frame: Frame, interval: Interval | None = None, out: Floats | None = None

@@ -110,6 +110,8 @@ def project_with_numba(
     target = np.repeat(
         np.arange(len(into.values)), [1] * linear + [block.shape[1] for block in forms.squared]
     )
+    constants = np.zeros(count)
+    constants[: len(forms.constants)] = forms.constants
     form_kernel.project(
         *tile.arguments,
         (bool(exclusions), dropped),
@@ -120,8 +122,8 @@ def project_with_numba(
             np.array([line * tile.pitch for _, line, _ in columns.slots], dtype=np.int64),
             slot_columns,
         ),
-        (matrix, reach, target, np.arange(count) >= linear, forms.constant * (np.arange(count) == 0)),
-        (into.values, into.beyond),
+        (matrix, reach, target, np.arange(count) >= linear, constants),
+        (address(into.values), into.values.strides[0], into.beyond),
     )
     if tile.ranges[:, 0].min() == -np.inf or tile.ranges[:, 1].max() == np.inf:
         frame.refuse_infinity(~dropped)

@@ -33,10 +33,10 @@ def project(
     forms: Any,
     outputs: Any,
 ) -> None:
-    """Linear forms of each row's design columns. Form f goes to outputs[target[f]], squared if so marked."""
+    """Linear forms of each row's columns. Form f goes to result line target[f], squared if so marked."""
     rows, tile, base, pitch, layer = geometry
     has_exclusions, marks = dropped
-    results, beyond = outputs
+    results, result_pitch, beyond = outputs
     matrix, reach, target, is_squared, constants = forms
     dense, slot_lines, slot_columns = terms
     gate = base + layer - (SPARE_LINES - 1) * pitch
@@ -68,9 +68,12 @@ def project(
                     if form + k + 1 < len(target) and target[form + k + 1] == target[form + k]:
                         continue
                     line = squares
-                result, constant = results[target[form + k], first : first + count], constants[form + k]
-                for row in range(count):
-                    result[row] = read_f8(line + 8 * row) + constant
+                result, constant = results + target[form + k] * result_pitch + 8 * first, constants[form + k]
+                whole = count // LANES * STEP
+                for at in range(0, whole, STEP):
+                    store(result + at, load(line + at) + splat(constant))
+                for at in range(whole, 8 * count, 8):
+                    store(result + at, read_f8(line + at) + constant)
 
 
 @helper

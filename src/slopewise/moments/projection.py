@@ -14,7 +14,10 @@ _NO_LIMITS = np.empty((0, 2))
 def project(
     moments: Moments, frame: Frame, forms: Forms, limits: Floats = _NO_LIMITS, out: Floats | None = None
 ) -> Projected:
-    """`limits` has a least and a greatest value for each input. Refuses an infinity in a usable row."""
+    """`limits` has a least and a greatest value for each input. Refuses an infinity in a usable row.
+
+    Each line of `out` must be contiguous.
+    """
     linear = forms.linear.shape[1]
     values = np.empty((linear + len(forms.squared), frame.rows)) if out is None else out
     beyond = np.empty(frame.rows if len(limits) else 0, dtype=np.int16)
@@ -32,7 +35,8 @@ def project(
         own[:linear] = rows.dot(forms.linear[:-1])
         if uses_response:
             own[:linear] += forms.linear[-1, :, None] * rows.response
-        own[0] += forms.constant
+        for line, constant in enumerate(forms.constants):
+            own[line] += constant
         for line, matrix in enumerate(forms.squared, linear):
             products = rows.dot(matrix)
             np.einsum("ij,ij->j", products, products, out=own[line])

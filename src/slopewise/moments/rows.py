@@ -59,7 +59,7 @@ class Forms(NamedTuple):
 
     linear: Floats  # (p + 1, a): each column gives (z, y) @ column.
     squared: Sequence[Floats] = ()  # Each (p, b), with b > 0, gives the squared norm of z @ matrix.
-    constant: float = 0.0  # Added to the first linear form.
+    constants: Sequence[float] = ()  # Added to the first linear forms.
 
 
 class Projected(NamedTuple):

@@ -96,8 +96,6 @@ class MemorySource(Source):
         return self._opened[name]
 
     def _numbers(self, name: str, rows: slice) -> NDArray[Any]:
-        if (array := self._array(name)) is not None:
-            return array[rows]
         field, vector = self._open(name)
         return numbers_of(vector.take(rows), field, lambda index: self.locate(range(self.rows)[rows][index]))
 
@@ -116,9 +114,12 @@ class MemorySource(Source):
                 self._shared[name] = Labels(codes.astype(np.int32, copy=False), levels)
 
     def _block(self, request: Request, rows: slice) -> Block:
-        count, arrays = len(range(self.rows)[rows]), self._arrays
-        whole = count == self.rows
-        numbers = [arrays[n] if whole and n in arrays else self._numbers(n, rows) for n in request.numbers]
+        count = len(range(self.rows)[rows])
+        arrays = map(self._array, request.numbers)
+        numbers = [
+            self._numbers(name, rows) if array is None else array if count == self.rows else array[rows]
+            for name, array in zip(request.numbers, arrays, strict=True)
+        ]
         labels = [self._labels(name, rows) for name in request.labels]
         return Block(rows.start, count, numbers, labels, self.to_polars(rows) if request.whole_rows else None)
 
@@ -208,6 +209,8 @@ def _is_one_row(record: Any) -> bool:
 
 def _length(values: Any) -> int | None:
     """None for a single value."""
+    if type(values) is list:
+        return len(values)
     if isinstance(values, (str, bytes)) or not hasattr(values, "__len__"):
         return None
     try:

@@ -121,9 +121,9 @@ class ScannedPart(TypedPart):
         with refusing(file, *POLARS_ERRORS):
             self._frame = self._scan()
             super().__init__(file.label, self._frame.collect_schema(), hints)
-            self.size, self._whole = self.stamp.size, self._all_if_small(self.stamp.size)
+            self.size, self._kept = self.stamp.size, self._all_if_small(self.stamp.size)
             self.rows = (
-                self._frame.select(pl.len()).collect().item() if self._whole is None else len(self._whole)
+                self._frame.select(pl.len()).collect().item() if self._kept is None else len(self._kept)
             )
 
     def _all_if_small(self, size: int) -> pl.DataFrame | None:
@@ -137,15 +137,15 @@ class ScannedPart(TypedPart):
         return None
 
     def forget(self) -> None:
-        self._whole = None
+        self._kept = None
 
     def _read(self, frame: pl.LazyFrame, start: int, rows: int) -> pl.DataFrame:
         with refusing(self._file, *POLARS_ERRORS):
             return frame.slice(start, rows).collect()
 
     def pieces(self, numbers: Collection[int], others: Collection[int]) -> Iterator[Piece]:
-        if self._whole is not None:
-            yield Piece(self._whole.clone, 1)
+        if self._kept is not None:
+            yield Piece(self._kept.clone, 1)
             return
         frame, size = _selected(self._frame, numbers, others), _piece_rows(numbers, others)
         ends = self._group_ends if self.rows > size else []
@@ -171,8 +171,8 @@ class ScannedPart(TypedPart):
             return list(itertools.accumulate(map(len, numbered.collect_batches())))
 
     def first_rows(self, numbers: Collection[int], others: Collection[int], rows: int) -> pl.DataFrame:
-        if self._whole is not None:
-            return self._whole.head(rows)
+        if self._kept is not None:
+            return self._kept.head(rows)
         return self._read(_selected(self._frame, numbers, others), 0, rows)
 
 

@@ -118,18 +118,22 @@ class ResponseFits:
             )
         return estimates
 
-    def predict(self, frame: Frame) -> Floats:
+    def predict(self, frame: Frame, out: Floats | None = None) -> Floats:
         """(responses, rows)"""
-        predictions = np.full((len(self.members), frame.rows), np.nan)
+        predictions = np.empty((len(self.members), frame.rows)) if out is None else out
+        predictions[~self.estimates.is_fitted] = np.nan
         for indices, each in self.shared:
             if len(indices):
-                values, _, usable = project(
-                    each.moments, frame, Forms(np.vstack([each.shifted, np.zeros(len(indices))]))
-                )
-                values += each.shifts[:, None]
+                is_run = (np.diff(indices) == 1).all()
+                forms = Forms(np.vstack([each.shifted, np.zeros(len(indices))]), (), each.shifts.tolist())
+                into = predictions[indices[0] : indices[-1] + 1] if is_run else None
+                values, _, usable = project(each.moments, frame, forms, out=into)
                 if usable is not None:
                     values[:, ~usable] = np.nan
-                predictions[indices] = values if frame.offset is None else values + frame.offset
+                if frame.offset is not None:
+                    values += frame.offset
+                if not is_run:
+                    predictions[indices] = values
         for index in self._unshared():
             predictions[index] = Predictor.of(self.single(index))(frame).prediction
         return predictions

@@ -102,7 +102,7 @@ class _Slice(ScannedPart):
 
     def __init__(self, whole: ScannedPart, rows: range) -> None:
         vars(self).update(vars(whole))
-        self._whole, self._offset = whole, rows.start
+        self._whole, self._offset, self._kept = whole, rows.start, None
         self._frame, self.rows = whole._frame.slice(rows.start, len(rows)), len(rows)
 
     @property
