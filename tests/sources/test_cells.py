@@ -129,3 +129,8 @@ def test_levels_that_look_alike_get_one_warning(column):
     with pytest.warns(sw.SlopewiseWarning, match="'Inc' / 'Inc.' and 'Male' / 'male' / 'ｍale'") as caught:
         column(["male", "Male", "ｍale", "Inc", "Inc.", "other"])
     assert len(caught) == 1
+
+
+def test_padding_with_nuls_makes_no_new_level(saved, cells):
+    data = saved("x,shop\n1,Paris\0\0\n2,Paris\n3,Rome\0\n4,Rome\n")
+    assert cells(data)["shop"] == ["Paris", "Paris", "Rome", "Rome"]

@@ -113,3 +113,29 @@ def test_a_small_parquet_file_is_whole_on_either_side_of_each_limit(tmp_path, mo
     table.write_parquet(tmp_path / "a.parquet")
     found = cells(tmp_path / "a.parquet", numbers=["1"], labels=["0"])
     assert found == table.to_dict(as_series=False)
+
+
+@pytest.mark.parametrize("note", ["plain", '"a, b"', '"two\nlines"'])
+def test_rows_are_located_by_their_lines(saved, small_chunks, note):
+    text, lines = "Title\n\na,note\n", []
+    for n in range(400):
+        text += "\n" * (n % 37 == 5) + "# remark\n" * (n % 91 == 9)
+        lines.append(text.count("\n") + 1)
+        text += f"{n},{note if n % 50 == 7 else 'x'}\n"
+    with open_source(saved(text), ["a"]) as source:
+        assert column(source, Request(("a",))) == list(range(400))
+        assert all(f"(line {line} of" in source.locate(row) for row, line in enumerate(lines))
+
+
+def test_locating_a_row_does_not_read_the_file_again(path, small_chunks):
+    with open_source(path) as source:
+        column(source, Request(("a",)))
+        path.unlink()
+        assert source.locate(449).startswith("row 450 (line 451 of")
+
+
+@pytest.mark.parametrize("first_gap", [3, 450])
+def test_na_is_missing_wherever_it_first_appears(saved, small_chunks, cells, first_gap):
+    numbers = [None if n >= first_gap and n % 3 == 0 else n for n in range(500)]
+    text = "a,code\n" + "".join(f"{'NA' if n is None else n},DNA\n" for n in numbers)
+    assert cells(saved(text)) == {"a": numbers, "code": ["DNA"] * 500}

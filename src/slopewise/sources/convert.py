@@ -127,11 +127,12 @@ def read_text(text: pl.Series, notation: Notation) -> tuple[Floats, NDArray[np.b
     stray = np.zeros(len(text), bool)
     if numbers.null_count() > text.null_count():
         places = (numbers.is_null() & text.is_not_null()).arg_true()
-        if notation.kind is Kind.NUMBER and not notation.doubt:
+        words = text.gather(places).str.strip_chars().str.to_lowercase()
+        places = places.filter(~words.is_in(list(notation.conventions.marks(Kind.NUMBER))))
+        if len(places) and notation.kind is Kind.NUMBER and not notation.doubt:
             dressed = read_dressed(text.gather(places), decimal, notation.unit)
             numbers, places = numbers.scatter(places, dressed), places.filter(dressed.is_null())
-        words = text.gather(places).str.strip_chars().str.to_lowercase()
-        stray[places.filter(~words.is_in(list(notation.conventions.marks(Kind.NUMBER)))).to_numpy()] = True
+        stray[places.to_numpy()] = True
     return numbers.to_numpy(), stray, notation
 
 
@@ -170,6 +171,8 @@ def spelt_levels(cells: tuple[str, ...], notation: Notation, are_ids: bool = Fal
     kind, marks = notation.kind, notation.conventions.marks(notation.kind)
     levels = list(map(str.strip, cells))
     joined = "\0".join([*levels, ""])  # One search of them all usually shows that none needs work.
+    if joined.count("\0") > len(levels):  # Fixed-width exports pad with them.
+        return spelt_levels(tuple(level.replace("\0", " ") for level in levels), notation, are_ids)
     if "\r" in joined or not unicodedata.is_normalized("NFC", joined):
         levels = [unicodedata.normalize("NFC", level.replace("\r\n", "\n")) for level in levels]
     if kind in (Kind.TEXT, None):

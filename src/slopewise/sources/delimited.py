@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,7 @@ from slopewise.sources.totals import Totals
 
 _TEXT = Needs()
 _PROBED_NUMBERS = 12
+_BARE_NA = re.compile(rb"NA[,\r\n]")
 
 
 class _Plan(NamedTuple):
@@ -39,6 +41,10 @@ class _Plan(NamedTuple):
     rows: int
     skipped: Counter[str]
     is_checked: bool  # For totals.
+    has_line_per_record: bool
+
+    def record(self, row: Any) -> Any:
+        return np.delete(np.arange(self.rows + len(self.dropped)), self.dropped)[row]
 
 
 class _Opening(NamedTuple):
@@ -68,10 +74,14 @@ class DelimitedPart(Part):
         self._totals: Totals | None = None
 
         first = next(self._chunks())
-        frame = self._read(first, self._guess(first))
+        guess = self._guess(first)
+        frame = self._read(first, guess)
         cells = _probes(frame)[: len(layout.names)]
         self._notations = infer_table(cells, hints, self._separator, layout.sentinel)
         self._marks = [self._commonest_mark(*pair) for pair in zip(cells, self._notations, strict=True)]
+        for position, mark in guess.floats.items():
+            if frame.to_series(position).dtype == pl.Float64:  # The parser has hidden the marks.
+                self._marks[position] = mark
         if hints.totals != "keep":  # They can be checked only now that the numbers can be read.
             self._totals = Totals(layout.shapes, self._notations, self.label, hints.totals == "drop")
             # What the first chunk shows holds for the others, which come in any order.
@@ -83,7 +93,8 @@ class DelimitedPart(Part):
         if self.layout.delimiter != "," or self._hints.decimal == "," or b'"' in first.data:
             return _TEXT
         numbers = (position for position, usual in enumerate(self.layout.shapes) if usual == "number")
-        return Needs(dict.fromkeys(numbers, ""), is_guess=True)
+        has_na = self._hints.missing is None and b"N" in first.data and bool(_BARE_NA.search(first.data))
+        return Needs(dict.fromkeys(numbers, "NA" * has_na), is_guess=True)
 
     def forget(self) -> None:
         self._opening = None
@@ -158,8 +169,9 @@ class DelimitedPart(Part):
             data = data[: self._footer_start(data, skipped)] if chunk.last else data
             frame, suspect = self._parser.parse(data, chunk.line, needs)
             dropped = self._parser.odd_records(data, chunk.line, frame, skipped) if suspect else NO_ROWS
+            is_lined = b'"' not in data or count_lines(data) - data.endswith(b"\n") == frame.height
             frame = without(frame, dropped)
-            plan = _Plan(len(data), dropped, frame.height, skipped, self._hints.totals == "keep")
+            plan = _Plan(len(data), dropped, frame.height, skipped, self._hints.totals == "keep", is_lined)
             self._plans[chunk.line] = plan
         return frame if plan.is_checked else self._checked(chunk, frame, plan)
 
@@ -171,9 +183,11 @@ class DelimitedPart(Part):
         is_first = chunk.line == self.layout.skipped + 1
         totals = self._totals.find(frame, None if is_first else earlier, chunk.last)
         if len(totals):
-            records = np.delete(np.arange(plan.rows + len(plan.dropped)), plan.dropped)
-            dropped, skipped = np.union1d(plan.dropped, records[totals]), Counter({"totals row": len(totals)})
-            plan = _Plan(plan.end, dropped, plan.rows - len(totals), plan.skipped + skipped, True)
+            plan = plan._replace(
+                dropped=np.union1d(plan.dropped, plan.record(totals)),
+                rows=plan.rows - len(totals),
+                skipped=plan.skipped + Counter({"totals row": len(totals)}),
+            )
         self._plans[chunk.line] = plan._replace(is_checked=True)
         return without(frame, totals)
 
@@ -193,14 +207,23 @@ class DelimitedPart(Part):
         return f"line {line} of {self.label}"
 
     def place(self, row: int) -> str:
+        line, left = self.layout.skipped + 1, row
+        while (plan := self._plans.get(line)) and plan.is_checked and plan.has_line_per_record:
+            if left < plan.rows:
+                return self._line(line + plan.record(left))
+            if not (records := plan.rows + len(plan.dropped)):
+                break
+            line, left = line + records, left - plan.rows
+        return self._place_by_reading(row)
+
+    def _place_by_reading(self, row: int) -> str:
         for chunk in self._chunks():
             if not (chunk.line in self._plans and self._plans[chunk.line].is_checked):
                 self._read(chunk)
             plan = self._plans[chunk.line]
             if row < plan.rows:
-                index = np.delete(np.arange(plan.rows + len(plan.dropped)), plan.dropped)[row]
                 records = Records(regularised(chunk, self.layout.delimiter), self._separator)
-                return self._line(chunk.line + records.lines_before(index))
+                return self._line(chunk.line + records.lines_before(plan.record(row)))
             row -= plan.rows
         return self.label
 
