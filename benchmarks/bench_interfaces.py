@@ -1,5 +1,6 @@
 """Each way of using one model, through each form of table, on a small table and a large one."""
 
+import gzip
 import tempfile
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyfixest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from harness import Job, Peer, as_columns, regression_data
-from interfaces import forms, real_file
+from interfaces import Form, forms, real_file
 from peers import with_p_values
 
 import slopewise as sw
@@ -182,6 +183,34 @@ def real_files():
         yield Job(f"fit, {form.name}", fitting(f"{response} ~ .", form), [peer], floor=form.floor())
 
 
+FORMATS = {
+    "quoted.csv": (
+        partial(pl.DataFrame.write_csv, null_value="NA", quote_style="non_numeric"),
+        partial(pl.read_csv, null_values="NA"),
+    ),
+    "packed.csv.gz": (
+        lambda table, path: path.write_bytes(gzip.compress(table.write_csv().encode(), 1)),
+        pl.read_csv,
+    ),
+    "table.arrow": (pl.DataFrame.write_ipc, pl.read_ipc),
+    "lines.jsonl": (pl.DataFrame.write_ndjson, pl.read_ndjson),
+    "book.xlsx": (pl.DataFrame.write_excel, pl.read_excel),
+}
+
+
+def other_formats(rows):
+    """With gaps, and a column of text that the fit does not use."""
+    rng = np.random.default_rng(6)
+    table = numbers(rows).cast({"x8": pl.Float64}).with_columns(g=rng.choice(REGIONS, rows))
+    table = table.with_columns(table["x1"].set(pl.Series(rng.random(rows) < 0.1), None))
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (write, read) in FORMATS.items():
+            write(table, path := Path(folder, name))
+            form = Form(name, path, partial(read, path), None, None)
+            peer = by_polars_ds(form, null_policy="skip")
+            yield Job(f"fit, {rows:,} rows, {name}", fitting(ALL, form), [peer], floor=form.floor())
+
+
 def jobs():
     for rows in SIZES:
         for feature in (plain, gaps, weights, factors, transforms, collinear, robust, predictions):
@@ -191,3 +220,4 @@ def jobs():
         yield from after_fitting(rows)
         yield from updating(rows)
     yield from real_files()
+    yield from other_formats(50_021)

@@ -38,7 +38,7 @@ class Form:
     def floor(self, names=None, outputs=0):
         """Parsing the named columns of a file, or reading those of a table that are numbers."""
         if isinstance(self.data, Path):
-            return Floor("parser", partial(self.polars, columns=names))
+            return Floor("parser", partial(self.polars, columns=names) if names else self.polars)
         table = self.polars().select(names or pl.all())
         return floors.memory(*(each.to_numpy() for each in table if each.dtype.is_numeric()), outputs=outputs)
 

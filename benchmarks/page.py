@@ -22,14 +22,32 @@ least of repeated calls, so it leaves out imports and compilation, except for wh
 new process each time. The ratio is the peer's time over ours: above 1, slopewise is faster. Where the two
 compute the same numbers, they are compared. Each table starts with its worst ratio.
 
-Where slopewise is behind, or not far ahead, these are the causes:
+A row that misses its target shows its *floor*: the time of work that the job cannot do without, measured alone.
 
-- A fit has a fixed cost in Python, for its checks and its error estimate, which shows on jobs under a
-  millisecond. The same holds for each step of a descent on a cheap function.
-- A whole command spends about a third of a second on imports, and then runs at the pace of the same Polars
-  parser as its peer. The peer's time varies widely with how readily the system gives it memory.
-- A Polars column with nulls is copied to put NaN in their place.
-- Sparse columns are solved exactly, with standard errors, where scikit-learn stops an iteration early.
+| floor | what is timed |
+|---|---|
+| parser | Polars reading the file into a table |
+| imports and parser | a process that imports Click, NumPy, Polars and `scipy.special`, and reads the file |
+| memory | reading each input once and filling each output, on every core |
+| BLAS | `X.T @ X` |
+
+† marks a floor that alone takes longer than the target allows.
+
+Most peers do less: polars-ds gives coefficients only, and none checks its own accuracy or the file's form.
+What slopewise spends above the floor goes on these:
+
+- **A fixed cost in Python.** A fit's checks and error estimate take about 0.2 ms, and opening a text file
+  (its delimiter, header, footer, totals and notation) a few milliseconds. They decide the small jobs.
+- **Streaming.** A file is cut into chunks, which are checked, parsed and summed in turn, so that memory stays
+  bounded. A fit and then `augment` or `diagnose` read it twice, where the peer keeps the table.
+- **Exact arithmetic.** Aliased or nearly collinear columns get a second pass in double-double, and so does a
+  table with more columns than rows. The estimator predicts float32 rows in doubles.
+- **Copies.** A Polars column with nulls is copied to put NaN in their place.
+- **More results.** Correlations, groups, windows and responses come with standard errors or p-values.
+- **Checked convergence.** `minimize` ends by measuring the curvature along each variable, at one gradient each.
+  L-BFGS-B stops when its gains are small, on these problems a few digits sooner. Its steps also run in C.
+- **Loading kernels.** A command on a large job loads Numba, which takes about half a second.
+- **Matplotlib** draws the plots on both sides.
 """
 
 

@@ -40,7 +40,8 @@ def summarise(basis: Basis, exact: bool, compiled: bool, frame: Frame) -> Sums:
     plan, design = basis.plan, basis.plan.design
     excluded = frame.excluded()
     sweep = Sweep(plan, frame.rows, _compact_labels(frame), excluded)
-    if compiled:
+    # A source of unknown size may prove large on the way.
+    if compiled or (exact and pays_to_compile(plan, frame.block.start + frame.rows)):
         from slopewise.moments.compiled import sweep_with_numba
 
         sweep_with_numba(basis, frame, sweep, exact)

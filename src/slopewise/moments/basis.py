@@ -32,7 +32,9 @@ class Basis:
     def sampled(cls, design: Design, source: Source) -> Basis:
         """Shifts by a sample's medians: an outlier cannot move them, and a constant becomes exactly 0."""
         plan, rows = plan_for(design), reader(design)
-        typical = source.on_sample(Request(rows.request.numbers), SAMPLE_ROWS, partial(_sample_medians, rows))
+        # A modest file is read whole for its sample, and the pass finds the labels too already read.
+        request = Request(rows.request.numbers) if source.in_memory else rows.request
+        typical = source.on_sample(request, SAMPLE_ROWS, partial(_sample_medians, rows))
         if any(map(math.isnan, typical.tolist())):
             for own in rows.map(source, _frame_medians):
                 typical = np.where(np.isnan(typical), own, typical)

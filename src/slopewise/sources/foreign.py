@@ -11,9 +11,10 @@ import polars as pl
 
 from slopewise.errors import SlopewiseError, needs_extra
 from slopewise.sources.hints import Hints
+from slopewise.sources.parallel import ordered_map
 from slopewise.sources.parts import POLARS_ERRORS
 from slopewise.sources.records import LONGEST_LINE, too_long
-from slopewise.sources.streams import File, count_lines, decoded, encoding_of, refusing
+from slopewise.sources.streams import File, Read, count_lines, decoded, encoding_of, refusing
 
 STATS_READERS = {
     "dta": "dta",
@@ -24,6 +25,7 @@ STATS_READERS = {
     "xpt": "xport",
 }
 _STATS_ROWS = 200_000
+_MOST_THREADS = 4  # Polars works out the types of a stretch on one.
 
 
 def json_tables(file: File, hints: Hints) -> Iterator[pl.DataFrame]:
@@ -33,21 +35,28 @@ def json_tables(file: File, hints: Hints) -> Iterator[pl.DataFrame]:
         with refusing(file, *POLARS_ERRORS):
             yield pl.read_json(b"".join(read.data for read in reads()), infer_schema_length=None)
         return
+    yield from ordered_map(
+        lambda lines: _json_table(file, *lines), _whole_lines(file, reads()), _MOST_THREADS
+    )
+
+
+def _whole_lines(file: File, reads: Iterator[Read]) -> Iterator[tuple[bytes, int]]:
+    """Stretches that are not blank, each with the number of its first line."""
     rest, line = b"", 1
-    for read in reads():
+    for read in reads:
         data, _, rest = (rest + read.data).rpartition(b"\n")
-        yield from _json_table(file, data, line)
+        if data.strip():
+            yield data, line
         line += count_lines(read.data)
         if len(rest) > LONGEST_LINE:
             raise too_long(file, line)
-    yield from _json_table(file, rest, line)
+    if rest.strip():
+        yield rest, line
 
 
-def _json_table(file: File, data: bytes, line: int) -> Iterator[pl.DataFrame]:
-    if not data.strip():
-        return
+def _json_table(file: File, data: bytes, line: int) -> pl.DataFrame:
     try:
-        yield pl.read_ndjson(data, infer_schema_length=None)
+        return pl.read_ndjson(data, infer_schema_length=None)
     except POLARS_ERRORS:
         # Python's parser names the line, and takes the NaN that Python's own writer puts out.
         records = [
@@ -56,7 +65,7 @@ def _json_table(file: File, data: bytes, line: int) -> Iterator[pl.DataFrame]:
             if text.strip()
         ]
         with refusing(file, *POLARS_ERRORS):
-            yield pl.DataFrame(records, infer_schema_length=None, strict=False)
+            return pl.DataFrame(records, infer_schema_length=None, strict=False)
 
 
 def _json_record(file: File, text: bytes, line: int) -> dict[str, Any]:
