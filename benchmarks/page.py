@@ -22,7 +22,7 @@ least of repeated calls, so it leaves out imports and compilation, except for wh
 new process each time. The ratio is the peer's time over ours: above 1, slopewise is faster. Where the two
 compute the same numbers, they are compared. Each table starts with its worst ratio.
 
-A row that misses its target shows its *floor*: the time of work that the job cannot do without, measured alone.
+A row that misses its target shows its *floor*: work that the job cannot do without, timed alone.
 
 | floor | what is timed |
 |---|---|
@@ -44,7 +44,7 @@ What slopewise spends above the floor goes on these:
   table with more columns than rows. The estimator predicts float32 rows in doubles.
 - **Copies.** A Polars column with nulls is copied to put NaN in their place.
 - **More results.** Correlations, groups, windows and responses come with standard errors or p-values.
-- **Checked convergence.** `minimize` ends by measuring the curvature along each variable, at one gradient each.
+- **Checked convergence.** `minimize` ends by measuring the curvature, at one gradient for each variable.
   L-BFGS-B stops when its gains are small, on these problems a few digits sooner. Its steps also run in C.
 - **Loading kernels.** A command on a large job loads Numba, which takes about half a second.
 - **Matplotlib** draws the plots on both sides.

@@ -1,7 +1,5 @@
 """A replacement for scikit-learn's LinearRegression, with slopewise's accuracy, speed and inference."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, Self
 

@@ -5,9 +5,9 @@ import gzip
 import lzma
 import random
 import re
+from compression import zstd
 
 import pytest
-import zstandard
 
 import slopewise as sw
 from slopewise.sources.opening import open_source
@@ -94,7 +94,7 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
-    "zstd in two frames": zstandard.compress(HEADER.encode()) + zstandard.compress(BODY.encode()),
+    "zstd in two frames": zstd.compress(HEADER.encode()) + zstd.compress(BODY.encode()),
 }
 
 
@@ -152,7 +152,7 @@ def test_hints_settle_the_form(saved, cells):
         ("\n \n", "empty"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "not"),
         (gzip.compress(CLEAN.encode())[:-20], "truncated"),
-        (zstandard.compress(CLEAN.encode())[:-20], "truncated"),
+        (zstd.compress(CLEAN.encode())[:-20], "truncated"),
         ("y,x,y\n1,2,3\n", "columns 1 .* and 3"),
     ],
     ids=range(17),

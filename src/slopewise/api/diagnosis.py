@@ -1,7 +1,5 @@
 """Whether to believe a fit: the checks of its assumptions, as users hold them."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from typing import Any
 

@@ -43,7 +43,7 @@ def load(path: PathLike) -> Any:
         saved = json.loads(file.read_bytes())
     except OSError as error:
         raise SlopewiseError(f"Cannot read the model {shown}: {error.strerror}. Check the path.") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise damaged from None
     if (
         not isinstance(saved, dict)

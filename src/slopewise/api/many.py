@@ -1,7 +1,5 @@
 """What the results of `fit_groups`, `fit_responses` and `fit_rolling` have in common."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property

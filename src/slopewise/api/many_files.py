@@ -75,7 +75,7 @@ def groups_from(record: Record) -> GroupModels:
     lack = unpack(record["lack"], len(rows)).astype(np.int8)
     by, kinds = [each["name"] for each in record["by"]], [Kind(each["kind"]) for each in record["by"]]
     fits = GroupFits.of(by, kinds, grouped, lack)
-    counts = counts_from(record, rows.sum())
+    counts = counts_from(record, int(rows.sum()))
     return GroupModels(
         fits, counts, record["no_group"], available_flavour(record["tables"]), tuple(record["notes"])
     )

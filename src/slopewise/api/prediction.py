@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,6 @@ from slopewise.sources.tables import series_of
 if TYPE_CHECKING:
     import polars as pl
 
-T = TypeVar("T")
 Columns = dict[str, NDArray[Any]]
 Failures = Counter[str]  # How many rows have no prediction, for each reason.
 
@@ -102,7 +101,7 @@ class Job(NamedTuple):
         return appended(frame.block.whole_rows, with_notes(columns, self.notes)), failed
 
 
-def per_row(source: Source, request: Request, compute: Callable[[Source], T]) -> T:
+def per_row[T](source: Source, request: Request, compute: Callable[[Source], T]) -> T:
     """A vector or `row_table` with an entry for each row, from the columns of a request.
 
     For Dask data it is a lazy Dask collection, and `compute` later gets each partition as its source.

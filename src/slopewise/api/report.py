@@ -1,7 +1,5 @@
 """One HTML file that says what a fit found, and whether to believe it."""
 
-from __future__ import annotations
-
 import html
 import os
 from dataclasses import dataclass

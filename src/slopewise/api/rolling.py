@@ -1,7 +1,5 @@
 """One regression for each window of rows or of time."""
 
-from __future__ import annotations
-
 import datetime
 from dataclasses import dataclass
 from typing import Any

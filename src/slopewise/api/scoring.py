@@ -1,7 +1,5 @@
 """A model's accuracy on rows whose response is known."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import asdict, dataclass
 from functools import partial

@@ -89,7 +89,7 @@ def _kept_terms(design: Design, keep: str | Iterable[str] | None) -> list[int]:
             else:
                 terms = expand(f"{spell(design.formula.response)} ~ {entry}", design.formula.dot).terms
                 kept += [by_variables[frozenset(term)] for term in terms or [()]]
-        except (KeyError, TypeError, SlopewiseError):
+        except KeyError, TypeError, SlopewiseError:
             raise SlopewiseError(
                 f"Cannot keep {quoted(entry)}: it is not a term of the formula."
                 f"{suggestion(str(entry), by_label)} The terms are {listed(map(quoted, by_label))}."

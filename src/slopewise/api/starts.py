@@ -34,7 +34,7 @@ def start_array(x0: Any) -> Vector:
         )
     try:
         start = np.array(x0, dtype=np.float64) if np.asarray(x0).dtype.kind in "fiuO" else None
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         start = None
     if start is None or x0 is None:
         raise SlopewiseError(f"The start must be a number or a list of real numbers, not {quoted(x0)}.")

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -33,7 +33,6 @@ from slopewise.sources.tables import as_records, make_table
 if TYPE_CHECKING:
     import polars as pl
 
-T = TypeVar("T")
 _ROWS_SHOWN = 15
 
 
@@ -175,7 +174,7 @@ class WideModel(Displayed):
 
         return with_warning(self._map(source, extended, whole_rows=True))
 
-    def _map(
+    def _map[T](
         self, source: Source, use: Callable[[Block, Floats], T], whole_rows: bool = False
     ) -> Iterator[T]:
         if self._layout is None:

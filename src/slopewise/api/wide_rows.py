@@ -17,7 +17,7 @@ def as_matrix(X: Any) -> Any:
         matrix = np.ma.asarray(X) if np.ma.isMaskedArray(X) else np.asarray(X)
         if matrix.ndim == 2 and matrix.dtype.kind in "fiubO":
             return np.ma.filled(matrix.astype(np.float64, copy=False), np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise SlopewiseError(
         "X must be a matrix of real numbers, dense or sparse, with a row for each observation."

@@ -55,7 +55,7 @@ class Expression:
     def value(self, x: Vector) -> float:
         try:
             return self._forwards(x)[self._result]
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return math.nan
 
     def gradient(self, x: Vector) -> Vector:
@@ -70,7 +70,7 @@ class Expression:
                         slopes[left] += slope * by_left(*operands)
                     if varies[right]:
                         slopes[right] += slope * by_right(*operands)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return np.full(x.shape, math.nan)
         return np.array(slopes[: len(self.names)]).reshape(x.shape)
 
@@ -128,7 +128,7 @@ class Expression:
             return result
         try:
             value = rule[0](self._numbers[left], self._numbers[right])
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             value = math.nan
         if not math.isfinite(value):
             problem = "is not a real number" if math.isnan(value) else "is too large a number"

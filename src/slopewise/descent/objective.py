@@ -13,7 +13,7 @@ from slopewise.errors import SlopewiseError
 Function = Callable[[Any], Any]
 Gradient = Function | Literal[True] | None  # True: f returns its value and its gradient together.
 
-# How the math module words a domain error, before Python 3.14 and since.
+# How the math module's functions word a domain error.
 _DOMAIN_ERRORS = ("math domain error", "expected a ", "expected argument value")
 _DOUBLE = np.dtype(np.float64)
 

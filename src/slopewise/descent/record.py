@@ -2,14 +2,13 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.descent.points import Vector
 
-Row = TypeVar("Row", bound=tuple[Any, ...])
 MOST_ROWS = 100_001
 _NUMBERS_KEPT = 1_000_000
 
@@ -80,7 +79,7 @@ class Recorder:
         return Descent(method, status, regime, gradient, history, points, steps, **rest)
 
 
-def _thinned(rows: list[Row]) -> list[Row]:
+def _thinned[Row: tuple[Any, ...]](rows: list[Row]) -> list[Row]:
     """About half of the rows: the first and the last few, and evenly spaced steps between."""
     ends = min(20, len(rows) // 8)
     spacing = 1 << (2 * rows[-1][0] // len(rows)).bit_length()

@@ -131,7 +131,7 @@ def _pass(
         squares += np.einsum("ij,ij->i", residuals[:-1], residuals[:-1])
         estimate = (stream.rows * sums[-1] + batch.count * anchor.gradient) / stream.batch_rows
         points[:, -1] -= rate * (whiten @ (estimate @ whiten))
-    return list(map(_Measured, trials, gradients, squares)), anchor.at + points[:, -1]
+    return list(map(_Measured, trials, gradients, squares, strict=True)), anchor.at + points[:, -1]
 
 
 def _blend(origin: _Measured, others: list[_Measured]) -> _Measured:

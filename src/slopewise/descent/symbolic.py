@@ -21,7 +21,7 @@ def derivatives(expression: Expression) -> dict[str, str]:
 
     try:
         function = _Builder(sympy, names).build(tree)
-    except (ArithmeticError, ValueError, TypeError):  # Terms cancelled, and left something like 1/0.
+    except ArithmeticError, ValueError, TypeError:  # Terms cancelled, and left something like 1/0.
         return {}
     spelt = {name: _spell(sympy, function.diff(sympy.Symbol(name))) for name in names}
     return spelt if max(map(len, spelt.values())) <= _LONGEST else {}

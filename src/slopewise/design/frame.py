@@ -1,11 +1,9 @@
 """One block of rows as a design sees it, and the refusal of a row that cannot be used."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +17,6 @@ from slopewise.sources.labels import relabelled
 from slopewise.syntax.spelling import spell
 from slopewise.syntax.tree import Name
 
-T = TypeVar("T")
 _TRUTH = {"0": "False", "1": "True"}  # As new rows may spell what the model knows as a boolean.
 _ZERO = bytes(8)
 Mask = NDArray[np.bool_]
@@ -164,7 +161,7 @@ class Reader:
             labels[index] = relabelled(codes, [_TRUTH.get(level, level) for level in levels])
         return Frame(self.design, self.purpose, block, block.rows, values, labels, offset, None, memory_rows)
 
-    def reduce(
+    def reduce[T](
         self,
         source: Source,
         function: Callable[[Frame], T],
@@ -177,17 +174,19 @@ class Reader:
         except RowError as error:
             raise error.located(source) from None
 
-    def map(self, source: Source, function: Callable[[Frame], T], also: Request | None = None) -> Iterator[T]:
+    def map[T](
+        self, source: Source, function: Callable[[Frame], T], also: Request | None = None
+    ) -> Iterator[T]:
         """A function's results on every frame, in row order."""
         try:
             yield from source.map(self.request_with(also), self._on_blocks(source, function))
         except RowError as error:
             raise error.located(source) from None
 
-    def _on_blocks(self, source: Source, function: Callable[[Frame], T]) -> Callable[[Block], T]:
+    def _on_blocks[T](self, source: Source, function: Callable[[Frame], T]) -> Callable[[Block], T]:
         return partial(self._apply, function, source.expected_rows if source.in_memory else 0)
 
-    def _apply(self, function: Callable[[Frame], T], memory_rows: int, block: Block) -> T:
+    def _apply[T](self, function: Callable[[Frame], T], memory_rows: int, block: Block) -> T:
         return function(self.frame(block, memory_rows))
 
     def request_with(self, also: Request | None) -> Request:

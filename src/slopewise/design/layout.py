@@ -1,7 +1,5 @@
 """The design's columns, once the levels of its factors are known."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Collection, Sequence

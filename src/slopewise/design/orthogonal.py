@@ -5,8 +5,6 @@ depend only on the first 2d + 1 moments, which a Gauss rule of d + 1 weighted po
 block shrinks to such a rule, and rules merge by pooling their points.
 """
 
-from __future__ import annotations
-
 import math
 from functools import reduce
 from typing import NamedTuple

@@ -5,15 +5,13 @@ An input is a column or a transform of columns. Powers and products stay symboli
 formed later from shifted values, without rounding.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from slopewise.design.calls import MAX_DEGREE, polynomial, reference_level
 from slopewise.design.formula import Formula, expand, names_in
@@ -23,7 +21,6 @@ from slopewise.sources.base import Column, Kind
 from slopewise.syntax.spelling import backticked, spell
 from slopewise.syntax.tree import Call, Chain, Name, Node, Number, Power
 
-T = TypeVar("T")
 MAX_COLUMNS = 5_000
 
 Monomial = tuple[int, ...]  # Sorted indices of inputs, repeated for powers.
@@ -241,7 +238,7 @@ class _Binder:
         return self.inputs.setdefault(Input(node, degree), len(self.inputs))
 
 
-def copy_with(original: T, **attributes: Any) -> T:
+def copy_with[T](original: T, **attributes: Any) -> T:
     twin = copy.copy(original)
     vars(twin).update(attributes)
     return twin

@@ -1,7 +1,5 @@
 """A design past the column limit, whose rows become a sparse matrix."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -55,7 +53,7 @@ def observe(design: WideDesign, source: Source) -> tuple[Layout, Observations]:
         for known, found in zip(seen, levels, strict=True):
             known.update(found)
         design.check_width([len(known) for known in seen])
-    layout = Layout(design, tuple(map(ordered_levels, design.factors, seen)))
+    layout = Layout(design, tuple(map(ordered_levels, design.factors, seen, strict=True)))
     matrices, responses, weights, dropped = zip(
         *reader(design).map(source, partial(_observed, layout)), strict=True
     )

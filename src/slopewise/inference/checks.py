@@ -1,7 +1,5 @@
 """Tests of a fit's assumptions. A departure is a problem only if it is both beyond chance and large."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from enum import StrEnum

@@ -1,7 +1,5 @@
 """Each cluster's total of residual times row, gathered in a pass whose parts merge."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The extra columns by which a fit is probed for a curve that it misses."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Partial effects: the fit as one or two predictors vary, with the others held at typical values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

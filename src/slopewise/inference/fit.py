@@ -1,7 +1,5 @@
 """A solved model with its covariance, and the statistics that follow from them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

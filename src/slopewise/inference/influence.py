@@ -1,7 +1,5 @@
 """What each row does to a fit: its residual, its leverage, and how far the estimates move without it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

@@ -8,8 +8,6 @@ of freedom that match its spread in that case, by Satterthwaite's method.
 H is large, so it is gathered only for the clusters that have some leverage.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Predictions and their intervals for one frame, with the reason wherever there is none."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Sandwich covariances, from one more pass over the rows."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """A few thousand rows that stand for any number: a random sample, and the most extreme of every kind."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from typing import Any
 

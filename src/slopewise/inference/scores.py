@@ -1,7 +1,5 @@
 """How well predictions meet what was observed. Tallies merge."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

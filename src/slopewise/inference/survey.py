@@ -1,7 +1,5 @@
 """One pass over the rows that gathers all that the checks and the plots need. Its results merge."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -135,7 +133,7 @@ def _histogram(standard: Floats) -> np.ndarray:
 
 def _merge(fit: Fit, size: int, first: Survey, second: Survey) -> Survey:
     return Survey(
-        Totals(*map(np.add, first.totals, second.totals)),
+        Totals(*map(np.add, first.totals, second.totals, strict=True)),
         first.steps.then(second.steps),
         first.press + second.press,
         first.counts + second.counts,

@@ -1,7 +1,5 @@
 """The shifts and scales under which rows are summed, and the buffer of lines that results."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import partial

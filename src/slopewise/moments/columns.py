@@ -1,7 +1,5 @@
 """The design's columns in terms of the plan's lines, with the response as one more column at the end."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from functools import cached_property, lru_cache
 from typing import NamedTuple

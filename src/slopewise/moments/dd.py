@@ -1,7 +1,5 @@
 """Double-double arrays: each number is the unrounded sum of two floats, which gives about 106 bits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Estimates by descent, on the moments or over the rows, and their audit against the direct solution."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from slopewise.moments.sums import merge
 from slopewise.sources.base import Source
 from slopewise.sources.parallel import one_blas_thread
 
-T = TypeVar("T")
 _MODEST = range(40, 1000)
 
 
@@ -25,7 +23,7 @@ def least_squares(design: Design, source: Source) -> tuple[Moments, Solution]:
     return in_tiers(Basis.sampled(design, source), partial(_one_pass, source))[:2]
 
 
-def in_tiers(
+def in_tiers[T](
     basis: Basis, one_pass: Callable[[Basis, bool, int | None], tuple[Moments, T]]
 ) -> tuple[Moments, Solution, T]:
     """`one_pass` takes a basis, whether to be exact, and the rows if known. It may gather more."""

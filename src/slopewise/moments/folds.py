@@ -1,12 +1,9 @@
 """Cross-validation folds from one pass: each fold has its own sums, and a training set adds the others'."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from numbers import Integral
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +18,6 @@ from slopewise.moments.plan import Indices, Plan
 from slopewise.moments.solution import Solution
 from slopewise.moments.sums import Sums, merge
 from slopewise.sources.base import Labels, Source
-
-T = TypeVar("T")
 
 MOST_FOLDS = 1_000
 _MOST_CELLS_PER_BLOCK = 2**25  # Several blocks' sums are held at once, so wider ones take several passes.
@@ -140,7 +135,7 @@ def splits(whole: Moments, parts: Sequence[Sums]) -> Iterator[tuple[Moments, Mom
         yield moments(others), moments(own)
 
 
-def leave_one_out(
+def leave_one_out[T](
     parts: Sequence[T], combine: Callable[[T, T], T], outside: tuple[T, ...] = ()
 ) -> Iterator[tuple[T, T]]:
     """All the other parts combined, and each part. Nothing is subtracted, which an outlier would ruin."""

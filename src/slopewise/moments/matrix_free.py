@@ -1,7 +1,5 @@
 """Least squares on a matrix too wide for its moments. Columns are centred and scaled on the fly."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple

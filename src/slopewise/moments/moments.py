@@ -1,7 +1,5 @@
 """Everything that least squares can say about some rows, ready to be solved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -38,7 +36,7 @@ class Moments:
         plan = basis.plan
         require_rows(plan.design, sums)
         if levels is None:
-            levels = tuple(map(ordered_levels, plan.design.factors, sums.levels))
+            levels = tuple(map(ordered_levels, plan.design.factors, sums.levels, strict=True))
         arranged = sums.arranged(plan, levels)
         rough = arranged if rough is sums else rough and rough.arranged(plan, levels)
         return cls(basis, columns_for(plan, levels), arranged, rough)

@@ -7,8 +7,6 @@ is. Lines that no factor multiplies are *dense*, and all their cross-products ar
 codes: products that involve them are sums by cell, held in a *table* for each set of factors that can meet.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import Counter
@@ -44,7 +42,7 @@ def lowerings(monomial: Monomial, shifted: frozenset[int]) -> Iterator[Lowering]
     choices = [range(power + 1 if index in shifted else 1) for index, power in powers.items()]
     for drops in itertools.islice(itertools.product(*choices), 1, None):
         dropped = Counter(dict(zip(powers, drops, strict=True)))
-        count = math.prod(map(math.comb, powers.values(), drops))
+        count = math.prod(map(math.comb, powers.values(), drops, strict=True))
         yield Lowering(count, tuple(dropped.elements()), tuple((powers - dropped).elements()))
 
 

@@ -1,7 +1,5 @@
 """Shifted rows of the design, for work that needs the rows again. Factors are never spread into dummies."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -5,8 +5,6 @@ but the constant part, which would cost digits. Where there are few rows for the
 are smaller than their cross-products, and stand in for them.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace

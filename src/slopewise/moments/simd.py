@@ -6,7 +6,7 @@ of exact arithmetic. Reading columns by address lets one compiled kernel serve e
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import ir
@@ -16,8 +16,6 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 from slopewise.moments import dd
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # The target's features are part of the key of Numba's cache, so cached code always matches this width.
 LANES = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 4
@@ -34,7 +32,7 @@ vector = Vector("Vector")
 register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, VECTOR))
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compiles a function that releases the GIL, keeping the machine code on disk where that is possible."""
     options = {"nogil": True, "error_model": "numpy"}
     try:
@@ -43,7 +41,7 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(function, **options))
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Compiles a function that only kernels call. It may not allocate, and so counts no references."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, numba.njit(function, error_model="numpy", **options))

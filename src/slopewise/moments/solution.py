@@ -1,7 +1,5 @@
 """Least squares from moments: in floats when an error estimate allows it, and otherwise in double-double."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

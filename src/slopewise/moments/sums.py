@@ -1,7 +1,5 @@
 """All that a pass keeps of some rows. Sums merge, so chunks, threads, folds and workers are one mechanism."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

@@ -79,7 +79,7 @@ def search_figure(search: Search) -> Figure:
     gap = 1.0 if len(sizes) < 60 else 0.0
     panels[1].pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolor="white", linewidth=gap)
     panels[1].set_title("Terms in the best subset")
-    panels[0].axvline(search.chosen.sum(), color=INK, linestyle="--", linewidth=1)
+    panels[0].axvline(int(search.chosen.sum()), color=INK, linestyle="--", linewidth=1)
     for axes in panels[:2]:
         axes.set_xlabel(f"number of terms (chosen: {search.chosen.sum()})")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -1,7 +1,5 @@
 """Each check's verdict in a sentence, with what to do about it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

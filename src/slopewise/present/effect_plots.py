@@ -1,7 +1,5 @@
 """A predictor's effect as a line with its bands, or as a point with its interval for each level."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

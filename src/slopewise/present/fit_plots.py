@@ -1,7 +1,5 @@
 """Plots of a fit's residuals and coefficients. Each function draws on the axes that it is given."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

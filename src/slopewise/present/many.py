@@ -1,7 +1,5 @@
 """Many models in print: a note for each that needs one, and a summary of them all."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 

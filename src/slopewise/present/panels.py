@@ -1,7 +1,5 @@
 """Which plots a fit gets, and how they are laid out together."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """A report as one HTML page that needs nothing else: no script, no network, and its pictures inside."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math

@@ -1,7 +1,5 @@
 """The terms that a subset search chooses among, as columns of one small matrix."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Correlations by any method, with their intervals and tests."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

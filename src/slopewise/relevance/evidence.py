@@ -1,7 +1,5 @@
 """F tests of adding terms to a sub-model, with a bound on how much each could add."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ Blocks without gaps take the regression core's sums. Others take masked products
 sums cancel, as when a column is constant on the rows that it shares, is summed again about its own values.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple

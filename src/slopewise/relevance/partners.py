@@ -1,7 +1,5 @@
 """Which terms stand in for each redundant one, the sets that they form, and which terms can go together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache, partial
 

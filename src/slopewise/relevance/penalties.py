@@ -1,7 +1,5 @@
 """A penalised fit: the path of penalties, its cross-validation, and the one that is chosen."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

@@ -1,11 +1,9 @@
 """Spearman correlations. Each column is sorted once, and ranked afresh on the rows that a pair shares."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +15,6 @@ from slopewise.relevance.pairs import Estimates, correlation_of, pairs_of
 from slopewise.sources.base import Floats, Source
 from slopewise.sources.parallel import ordered_map
 
-A = TypeVar("A")
-T = TypeVar("T")
 Codes = NDArray[np.signedinteger[Any]]  # 0 for a gap, and then 1, 2, ... for the distinct values in order.
 
 _ROWS_FOR_THREADS = 20_000
@@ -30,7 +26,7 @@ def spearman(design: Design, source: Source, has_target: bool) -> Estimates:
     columns = list(map(list, zip(*reader(design).map(source, _finite_values), strict=True)))
     count, rows = len(columns), sum(map(len, columns[0]))
 
-    def each(function: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
+    def each[A, T](function: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
         return ordered_map(function, items) if rows >= _ROWS_FOR_THREADS else map(function, items)
 
     codes = list(each(_codes, (columns.pop(0) for _ in range(count))))

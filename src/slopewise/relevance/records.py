@@ -1,7 +1,5 @@
 """What the subset searches share: their limits, and the best subsets that any of them has found."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

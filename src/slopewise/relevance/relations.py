@@ -1,7 +1,5 @@
 """How the members of a redundant set follow from one another, as equations in the user's own units."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from dataclasses import replace

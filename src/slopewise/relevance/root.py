@@ -1,7 +1,5 @@
 """A model's columns as one small matrix, on which any sub-model is solved without the rows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choosing among subsets by a criterion, and judging that choice by repeating it in each fold."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -159,7 +157,7 @@ def _trial(
     needs: Mask, wishes: Wishes, whole: Limits, budget: float, split: tuple[Moments, Moments]
 ) -> _Trial:
     solutions = list(map(solve, split))
-    others, own = map(partial(Candidates.of, needs=needs), split, solutions)
+    others, own = map(partial(Candidates.of, needs=needs), split, solutions, strict=True)
     # With fewer rows, the terms may be enough for an exact fit here though they are not in the whole.
     limits = _limits(others, solutions[0], wishes)[0]._replace(
         most_terms=whole.most_terms, searches=whole.searches

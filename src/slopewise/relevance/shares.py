@@ -4,8 +4,6 @@ Main effects enter before the interactions that contain them, so each tier of te
 the tiers before it. The exact method walks the whole tree of subsets, with `triangles`.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -5,8 +5,6 @@ same terms still free, and their triangular factors stack. Each node has a lower
 number of free terms that it could add, and lives only while one of those could break a record.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -5,8 +5,6 @@ that a gain is a rise in R². An interaction never enters without its *margins*,
 that is what keeps every answer free of the columns' origins and the factors' reference levels.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """One step from a sub-model: every term that could be added, or every term that could be dropped."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property

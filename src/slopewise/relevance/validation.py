@@ -1,7 +1,7 @@
 """Held-out errors pooled over folds, and the choice that they make among ever larger models."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +9,11 @@ from slopewise.sources.base import Floats
 from slopewise.sources.parallel import one_blas_thread, ordered_map
 from slopewise.sources.progress import tracking
 
-A = TypeVar("A")
-T = TypeVar("T")
-
 RULES = ("min", "1se")
 _TIE = 1e-9
 
 
-def across_folds(work: Callable[[A], T], splits: Iterable[A], count: int, threaded: bool) -> list[T]:
+def across_folds[A, T](work: Callable[[A], T], splits: Iterable[A], count: int, threaded: bool) -> list[T]:
     results = []
     with tracking("Cross-validating", count) as advance, one_blas_thread:
         for result in ordered_map(work, splits, None if threaded else 1):
@@ -33,7 +30,7 @@ class Validation(NamedTuple):
     folds: int
 
     @classmethod
-    def pooled(cls, squares: Floats, weights: Floats) -> "Validation":
+    def pooled(cls, squares: Floats, weights: Floats) -> Validation:
         """From each fold's sums of squared errors (folds, candidates) and its total weight."""
         shares, errors = weights / weights.sum(), squares / weights[:, None]
         mse = shares @ errors
@@ -48,6 +45,6 @@ class Validation(NamedTuple):
         margin = self.se[best] if rule == "1se" else 0.0
         return int((self.mse <= self.mse[best] * (1 + _TIE) + margin).argmax())
 
-    def in_units(self, unit: float) -> "Validation":
+    def in_units(self, unit: float) -> Validation:
         with np.errstate(over="ignore"):
             return Validation(self.mse * unit * unit, self.se * unit * unit, self.folds)

@@ -1,7 +1,5 @@
 """Sets up the compiled search of `branching`, and runs it a slice at a time."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from slopewise.design.frame import Mask

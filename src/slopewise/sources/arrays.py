@@ -1,7 +1,5 @@
 """A matrix of predictors and its companion vectors, as a table with columns x1, x2, ... and y."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

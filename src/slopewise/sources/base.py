@@ -8,7 +8,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import polars as pl
 
-T = TypeVar("T")
 Floats = NDArray[np.float64]
 Table = Any  # A pandas DataFrame when pandas went in, and a Polars one otherwise.
 
@@ -87,7 +86,7 @@ class Source(ABC):
         """Whether any column answers to a name."""
 
     @abstractmethod
-    def map(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+    def map[T](self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
         """The function's result on each block, in row order. Blocks run in parallel, a few at a time.
 
         There is always at least one block, though it may have no rows.
@@ -97,7 +96,7 @@ class Source(ABC):
     def sample(self, request: Request, rows: int) -> Block:
         """Up to so many rows, cheaply and always the same, from across the source where it allows."""
 
-    def on_sample(self, request: Request, rows: int, function: Callable[[Block], T]) -> T:
+    def on_sample[T](self, request: Request, rows: int, function: Callable[[Block], T]) -> T:
         """The function's result on a sample, worked out where the rows are. It can be pickled."""
         return function(self.sample(request, rows))
 
@@ -106,7 +105,7 @@ class Source(ABC):
         """Roughly how many rows there are, for choosing a method; 0 if there is no telling."""
         return self.rows or 0
 
-    def reduce(self, request: Request, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, request: Request, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Every block's result, merged. `merge` is associative, and both functions can be pickled."""
         return functools.reduce(merge, self.map(request, function))
 

@@ -1,7 +1,5 @@
 """A text file of delimited cells, read in chunks that are parsed in parallel."""
 
-from __future__ import annotations
-
 import functools
 import io
 import itertools

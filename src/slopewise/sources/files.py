@@ -1,7 +1,5 @@
 """Paths, patterns and streams become parts, each by the format that its content shows."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import glob

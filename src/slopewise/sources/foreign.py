@@ -1,7 +1,5 @@
 """Formats that are read once, as a series of tables: JSON, Arrow streams, Stata, SPSS and SAS."""
 
-from __future__ import annotations
-
 import functools
 import json
 from collections.abc import Iterator
@@ -71,7 +69,7 @@ def _json_table(file: File, data: bytes, line: int) -> pl.DataFrame:
 def _json_record(file: File, text: bytes, line: int) -> dict[str, Any]:
     try:
         record = json.loads(text, parse_constant=lambda word: None if word == "NaN" else float(word))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         record = None
     if not isinstance(record, dict):
         raise SlopewiseError(

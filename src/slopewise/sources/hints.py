@@ -84,7 +84,7 @@ def _decimal(value: Any) -> str:
 def _encoding(value: Any) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), value)
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         raise SlopewiseError(
             f"encoding cannot be {quoted(value)}. Use a name that Python knows, such as utf-8, cp1250 "
             "or shift_jis."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,6 @@ from slopewise.sources.vectors import Vector, is_a, plain_array, vector_of
 if TYPE_CHECKING:
     import polars as pl
 
-T = TypeVar("T")
 
 ONE_BLOCK_CELLS = 2**21  # Below this, starting threads costs more than it saves.
 MOST_BLOCK_ROWS = 2**19
@@ -141,7 +140,7 @@ class MemorySource(Source):
                 columns[name] = pl.Series([str(value) for value in values[rows]], dtype=pl.String)
         return pl.DataFrame(columns)
 
-    def map(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+    def map[T](self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
         def run(rows: slice) -> T:
             block = self._block(request, rows)
             if request.labels:

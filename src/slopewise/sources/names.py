@@ -1,7 +1,5 @@
 """Which column a name means."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import re

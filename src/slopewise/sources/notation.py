@@ -1,7 +1,5 @@
 """What a column of text holds, and how it is written, judged from its cells."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re

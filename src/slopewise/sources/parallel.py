@@ -7,15 +7,12 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from typing import Any, TypeVar
-
-A = TypeVar("A")
-T = TypeVar("T")
+from typing import Any
 
 
 def cpu_count() -> int:
     """The processors that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @functools.cache
@@ -50,9 +47,9 @@ class _OneBlasThread:
 one_blas_thread = _OneBlasThread()
 
 
-def ordered_map(
+def ordered_map[A, T](
     function: Callable[[A], T], items: Iterable[A], most_threads: int | None = None
-) -> Generator[T, None, None]:
+) -> Generator[T]:
     """The function's result on each item, in the items' order. So the earliest error is the one raised.
 
     Items start in order, and are drawn only a little ahead of the results. A single item runs inline.

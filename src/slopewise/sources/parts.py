@@ -1,7 +1,5 @@
 """One file or stream of a source that is read piece by piece, and the parts whose columns have types."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools
@@ -74,7 +72,7 @@ class TypedPart(Part):
             first = _empty(self.dtypes[position])
             if first.dtype in (pl.String, pl.Binary, pl.Object):
                 first = self.first_rows((), [position], 50_000).get_column(key)
-            later = itertools.chain.from_iterable(map(self.pieces, [()], [[position]]))
+            later = self.pieces((), [position])
             rest = (from_polars(piece.read().get_column(key), name) for piece in later)
             field = describe(name, from_polars(first, name), len(first), self._conventions, rest)
             if first.dtype == pl.Null:

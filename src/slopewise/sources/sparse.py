@@ -1,7 +1,5 @@
 """A SciPy sparse matrix as a table. No more than a block of its rows is ever dense."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

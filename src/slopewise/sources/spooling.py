@@ -1,7 +1,5 @@
 """Tables that come only once are kept in a temporary file, to be read again."""
 
-from __future__ import annotations
-
 import functools
 import io
 from collections.abc import Collection, Iterable, Iterator

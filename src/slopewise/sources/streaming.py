@@ -1,14 +1,12 @@
 """A source of one or more parts, read a few pieces at a time."""
 
-from __future__ import annotations
-
 import bisect
 import contextlib
 import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -27,8 +25,6 @@ from slopewise.sources.progress import tracking
 from slopewise.sources.spooling import SpooledPart
 from slopewise.sources.streams import check_stamps
 from slopewise.sources.vectors import Values, from_polars
-
-T = TypeVar("T")
 
 _SMALL_BYTES = 2**23
 _REMEMBERING_PARTS = 8  # So many files may keep the rows that they read on opening.
@@ -128,11 +124,11 @@ class StreamSource(Source):
         ]
         return Block(start, frame.height, numbers, labels)
 
-    def map(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+    def map[T](self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
         blocks = self._keeper.blocks(request)
         return ordered_map(function, blocks) if blocks else self._pass(request, function)
 
-    def _read(self, requests: list[_Wanted]) -> Generator[_Rows, None, None]:
+    def _read(self, requests: list[_Wanted]) -> Generator[_Rows]:
         """Reading has threads of its own, which keep Polars at work while the others hold the GIL."""
 
         def read(task: tuple[_Wanted, Piece]) -> _Rows:
@@ -147,7 +143,7 @@ class StreamSource(Source):
                 yield rows._replace(start=start)
                 start += rows.frame.height
 
-    def _pass(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+    def _pass[T](self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
         requests = [self._wanted(part, request) for part in self._parts]
         dtypes = zip(
             *([wanted.part.dtypes[position] for position in wanted.whole] for wanted in requests), strict=True

@@ -1,7 +1,7 @@
 """A file's bytes: unpacked, as UTF-8, and with one kind of line end."""
 
 import codecs
-import io
+import importlib
 import itertools
 import os
 import zlib
@@ -74,44 +74,14 @@ def refusing(file: File, *errors: type[BaseException]) -> Iterator[None]:
         ) from None
 
 
-class _Zstd(io.RawIOBase):
-    """Unlike the library's own reader, this notices a file that ends inside a frame."""
-
-    def __init__(self, raw: IO[bytes]) -> None:
-        self._raw, self._output, self._ready = raw, self._frames(), memoryview(b"")
-
-    def _frames(self) -> Iterator[bytes]:
-        import zstandard
-
-        frame, data = None, b""
-        while data := data or self._raw.read(4096):  # Little at a time, since it may grow 30,000-fold.
-            frame = frame or zstandard.ZstdDecompressor().decompressobj()
-            yield frame.decompress(data)
-            frame, data = (None, frame.unused_data) if frame.eof else (frame, b"")
-        if frame:
-            raise EOFError("the compressed data ends early")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        while not self._ready:
-            if (output := next(self._output, None)) is None:
-                return 0
-            self._ready = memoryview(output)
-        size = min(len(buffer), len(self._ready))
-        buffer[:size], self._ready = self._ready[:size], self._ready[size:]
-        return size
-
-
 def unpacked(file: File, first: int = 0) -> Iterator[Read]:
     with refusing(file), open(file.path, "rb") as raw:
         size, done = max(os.fstat(raw.fileno()).st_size, 1), 0
         stream: IO[bytes] = raw
         errors: list[type[BaseException]] = []
         if name := packing(raw.peek(8)):
-            library = __import__("zstandard" if name == "zstd" else name)
-            stream = io.BufferedReader(_Zstd(raw)) if name == "zstd" else library.open(raw)
+            library = importlib.import_module(f"compression.{name}")
+            stream = library.open(raw)
             errors = [
                 getattr(library, error) for error in ("ZstdError", "LZMAError") if hasattr(library, error)
             ]

@@ -1,7 +1,5 @@
 """Rows that sum up other rows, known by their label and by their arithmetic."""
 
-from __future__ import annotations
-
 import functools
 import re
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """A sheet of an Excel or OpenDocument workbook. It is written out as text, and read by the rules for text."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 import zipfile

@@ -1,7 +1,5 @@
 """A series of frames written to one file, in the format that its name asks for."""
 
-from __future__ import annotations
-
 import contextlib
 import gzip
 import io
@@ -57,9 +55,9 @@ def write_tables(frames: Iterable[pl.DataFrame], file: BinaryIO, name: str | Non
 
 def _packed(file: BinaryIO, packing: str) -> contextlib.AbstractContextManager[Any]:
     if packing == ".zst":
-        import zstandard
+        from compression import zstd
 
-        return zstandard.ZstdCompressor().stream_writer(file, closefd=False)
+        return zstd.ZstdFile(file, "wb")
     return gzip.GzipFile("", "wb", 4, file, mtime=0) if packing else contextlib.nullcontext(file)
 
 

@@ -1,7 +1,5 @@
 """The parsed form of a formula or an objective. Equal trees compare equal wherever they stood."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Finds the group that each new row belongs to."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any

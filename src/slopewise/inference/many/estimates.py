@@ -1,7 +1,5 @@
 """The estimates of many models of one formula, and their tables."""
 
-from __future__ import annotations
-
 import enum
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A fit for each group, and predictions that send each row to its own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,7 +56,7 @@ class GroupFits:
     @cached_property
     def keys(self) -> list[Key]:
         """As the tables show them."""
-        return list(map(typed, self.grouped.keys, self.kinds))
+        return list(map(typed, self.grouped.keys, self.kinds, strict=True))
 
     @cached_property
     def directory(self) -> Directory:

@@ -1,7 +1,5 @@
 """A fit for each response: together where they share their rows, and otherwise as `fit` would."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -92,7 +90,7 @@ class ResponseFits:
             set(itertools.chain(*each)) for each in zip(*(layout.levels for layout in layouts), strict=True)
         )
         layout = columns_for(
-            plan_for(self.design), tuple(map(ordered_levels, self.design.factors, seen))
+            plan_for(self.design), tuple(map(ordered_levels, self.design.factors, seen, strict=True))
         ).layout
         estimates = Estimates.blank(layout, len(self.members), Lack.NO_ROWS)
         for indices, each in self.shared:

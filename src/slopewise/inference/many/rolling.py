@@ -1,7 +1,5 @@
 """A fit for the window that ends at each row, and each row's prediction from the window before it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -59,7 +57,7 @@ def fit_windows(
 ) -> RollingFits:
     basis, held = scaled_basis(design, source), _hold(design, source, order)
     used = [only_used(each, held.usable).levels for each in held.labels]
-    features = features_for(basis.plan, tuple(map(ordered_levels, design.factors, used)))
+    features = features_for(basis.plan, tuple(map(ordered_levels, design.factors, used, strict=True)))
     layout, total = columns_for(basis.plan, features.levels).layout, len(held.usable)
     _check_size(total, len(layout.names))
     rows = _sorted_rows(held.times)

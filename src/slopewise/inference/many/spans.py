@@ -1,7 +1,5 @@
 """What `window=` means: which rows each window holds."""
 
-from __future__ import annotations
-
 import datetime
 import re
 from dataclasses import dataclass

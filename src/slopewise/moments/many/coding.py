@@ -1,7 +1,5 @@
 """The design's columns among the features, as the batch solver needs them."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ level has its features, since the reference is not known until all rows are read
 power, which is what lets sums move from one shift to another. A design column is always one feature.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from functools import cached_property, lru_cache

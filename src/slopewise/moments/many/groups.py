@@ -1,7 +1,5 @@
 """One pass that leaves the exact sums of every group, each under its own shift."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -185,7 +183,7 @@ def _compact(pieces: Sequence[Grouped]) -> Grouped:
 
 def _ordered(grouped: Grouped, columns: Sequence[Column]) -> Grouped:
     stack, features = grouped.stack, grouped.stack.features
-    keys = list(map(key_columns.in_order, grouped.keys, columns))
+    keys = list(map(key_columns.in_order, grouped.keys, columns, strict=True))
     order: Any = key_columns.sort_rows(keys)[0]
     if (np.diff(order) > 0).all():
         order = slice(None)

@@ -1,7 +1,5 @@
 """The values that name groups, and rows sorted by them."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Sequence

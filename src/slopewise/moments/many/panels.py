@@ -4,8 +4,6 @@ A *panel* of responses is summed as further columns of one design, over the rows
 response sums the other rows for itself, and adds them. What comes out is the ordinary moments of a fit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial

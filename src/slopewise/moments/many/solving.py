@@ -1,7 +1,5 @@
 """A stack solved in batches: in floats where the error estimate allows, and otherwise in double-double."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The exact sums of many models, each under its own shift."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

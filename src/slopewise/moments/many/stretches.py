@@ -1,7 +1,5 @@
 """Exact running sums over stretches of rows, which serve groups and windows alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A panel's responses solved with one factorisation of the predictors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple

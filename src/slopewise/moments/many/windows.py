@@ -5,8 +5,6 @@ from the pivot in both directions, and a window is one of each. So a row is adde
 the window's length, and never reaches a window that does not hold it. The pivot is also the shift.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Dask collections that hold different columns of the same rows, cut into the same partitions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

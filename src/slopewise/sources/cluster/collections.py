@@ -1,7 +1,5 @@
 """Dask frames and arrays as a source."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The scheduler that runs the tasks, and the ways in which a cluster fails."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -115,7 +113,7 @@ def _check_address(address: Any) -> None:
 
     try:
         host, port = get_address_host_port(address, strict=False)
-    except (TypeError, ValueError, NotImplementedError):
+    except TypeError, ValueError, NotImplementedError:
         host, port = "", 0
     if not (host and 0 < port < 2**16):
         raise SlopewiseError(

@@ -1,7 +1,5 @@
 """What workers do with files. Each task opens its file afresh, so a worker holds nothing that can be lost."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import glob

@@ -1,14 +1,12 @@
 """Files that a cluster's workers find and read. The client needs no access to them."""
 
-from __future__ import annotations
-
 import bisect
 import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -32,8 +30,6 @@ from slopewise.sources.hints import Files
 from slopewise.sources.parts import common_type
 from slopewise.sources.streaming import StreamSource
 
-T = TypeVar("T")
-
 SLICE_CELLS = 2**25  # A Parquet or Arrow file with more is shared among workers.
 
 
@@ -54,7 +50,7 @@ class ClusterFiles(PartitionedSource):
             [self._parts[place].rows if rows is None else len(rows) for place, rows in shares],
         )
 
-    def _gathered(self, task: Callable[..., Outcome[list[T]]], arguments: list[Any]) -> list[T]:
+    def _gathered[T](self, task: Callable[..., Outcome[list[T]]], arguments: list[Any]) -> list[T]:
         outcome = run_tree(self._scheduler, task, arguments, operator.add, {})
         if outcome.problem:
             raise outcome.problem

@@ -1,7 +1,5 @@
 """A result for each row of Dask collections, as another collection that is computed only when asked."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

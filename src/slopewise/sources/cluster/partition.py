@@ -1,20 +1,16 @@
 """What a worker does with one partition, which it reads through a local source."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from slopewise.errors import SlopewiseError
 from slopewise.sources.base import Block, Labels, Request, Source
 from slopewise.sources.cluster.tree import Outcome, StartUnknown, refusal
 from slopewise.sources.labels import MOST_LEVELS_COMPARED
 from slopewise.sources.parallel import one_blas_thread
-
-T = TypeVar("T")
 
 
 class Partition(Source):
@@ -47,7 +43,7 @@ class _Unplaced(Block):
     start = property(_refuse, lambda self, value: None)
 
 
-def visit(
+def visit[T](
     opener: Callable[..., Partition], work: Callable[[Partition], T], start: int | None, *data: Any
 ) -> Outcome[T]:
     try:
@@ -64,7 +60,7 @@ def visit(
 
 
 @dataclass(frozen=True, slots=True)
-class Passed(Generic[T]):
+class Passed[T]:
     """A pass's result, and what it saw on the way that the client reports."""
 
     result: T
@@ -75,7 +71,7 @@ class Passed(Generic[T]):
         return [Labels(None, tuple(levels)) for levels in self.levels]  # type: ignore[arg-type]
 
 
-def reduce_partition(
+def reduce_partition[T](
     request: Request, function: Callable[[Block], T], merge: Callable[[T, T], T], partition: Partition
 ) -> Passed[T]:
     def run(block: Block) -> tuple[int, Passed[T]]:
@@ -93,13 +89,13 @@ def reduce_partition(
     return Passed(passed.result, passed.levels, (partition.notes(),))
 
 
-def merge_passed(merge: Callable[[T, T], T], first: Passed[T], second: Passed[T]) -> Passed[T]:
+def merge_passed[T](merge: Callable[[T, T], T], first: Passed[T], second: Passed[T]) -> Passed[T]:
     pairs = zip(first.levels, second.levels, strict=True)
     levels = tuple(ours | theirs if len(ours) <= MOST_LEVELS_COMPARED else ours for ours, theirs in pairs)
     return Passed(merge(first.result, second.result), levels, first.notes + second.notes)
 
 
-def sample_partition(
+def sample_partition[T](
     request: Request, rows: int, function: Callable[[Block], T], even_if_empty: bool, partition: Partition
 ) -> list[T]:
     block = partition.sample(request, rows)

@@ -1,14 +1,12 @@
 """The client's side of a source whose partitions are read by Dask's workers."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from slopewise.errors import SlopewiseError
 from slopewise.sources.base import Block, Request, Source
@@ -23,8 +21,6 @@ from slopewise.sources.cluster.partition import (
 )
 from slopewise.sources.cluster.tree import Outcome, StartUnknown, run_tree
 from slopewise.sources.labels import LookAlikes
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -66,7 +62,7 @@ class PartitionedSource(Source):
     def _opener(self, request: Request) -> Callable[..., Partition]:
         """Makes a partition on a worker, from its start and its arguments."""
 
-    def _run(
+    def _run[T](
         self,
         partitions: Partitions,
         which: Sequence[int],
@@ -93,7 +89,7 @@ class PartitionedSource(Source):
             attempt([stalled])  # Often it wanted the position for a refusal, which spares a whole pass.
         return outcome.value  # type: ignore[return-value]
 
-    def _pass(
+    def _pass[T](
         self, request: Request, which: range, function: Callable[[Block], T], merge: Callable[[T, T], T]
     ) -> T:
         work = partial(reduce_partition, request, function, merge)
@@ -108,16 +104,16 @@ class PartitionedSource(Source):
             self._look_alikes.report()
         return passed.result
 
-    def reduce(self, request: Request, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, request: Request, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         return self._pass(request, range(len(self._partitions(request))), function, merge)
 
-    def map(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+    def map[T](self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
         """The results come to the client, so only a few partitions are under way at once."""
         every, step = range(len(self._partitions(request))), 2 * self._scheduler.threads()
         for at in every[::step]:
             yield from self._pass(request, every[at : at + step], partial(_listed, function), operator.add)
 
-    def on_sample(self, request: Request, rows: int, function: Callable[[Block], T]) -> T:
+    def on_sample[T](self, request: Request, rows: int, function: Callable[[Block], T]) -> T:
         """The sample is from the first partition that has any rows."""
         partitions, opener = self._partitions(request), self._opener(request)
         which = range(1)
@@ -132,7 +128,7 @@ class PartitionedSource(Source):
         return self.on_sample(request, rows, _itself)
 
 
-def _listed(function: Callable[[Block], T], block: Block) -> list[T]:
+def _listed[T](function: Callable[[Block], T], block: Block) -> list[T]:
     return [function(block)]
 
 

@@ -1,12 +1,10 @@
 """A worker's partition of a Dask collection, and the agreement of all partitions on what their text holds."""
 
-from __future__ import annotations
-
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from slopewise.sources.base import Block, Labels, Request
 from slopewise.sources.cluster.partition import Partition
@@ -16,7 +14,6 @@ from slopewise.sources.memory import MOST_BLOCK_CELLS, MOST_BLOCK_ROWS, MemorySo
 from slopewise.sources.notation import infer
 from slopewise.sources.vectors import Vector
 
-T = TypeVar("T")
 Assemble = Callable[..., MemorySource]  # Makes a table of one partition of each collection.
 
 
@@ -34,7 +31,7 @@ class TablePartition(MemorySource, Partition):
         own, vector = super()._open(name)
         return self._fields.get(name, own) if vector.kind is None else own, vector
 
-    def map(self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
+    def map[T](self, request: Request, function: Callable[[Block], T]) -> Iterator[T]:
         """On one thread, since Dask gives each core a partition of its own."""
         width = max(len(request.numbers) + len(request.labels), 1)
         size = min(MOST_BLOCK_ROWS, MOST_BLOCK_CELLS // width)

@@ -1,18 +1,14 @@
 """One round of work on Dask: a task for each partition, and a tree of tasks that merges their results."""
 
-from __future__ import annotations
-
 import functools
 import pickle
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from slopewise.errors import SlopewiseError
 from slopewise.sources.cluster.connection import Scheduler
-
-T = TypeVar("T")
 
 FAN_IN = 8  # Scheduling a task costs more than a merge, so each merges several results.
 
@@ -22,7 +18,7 @@ class StartUnknown(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome(Generic[T]):
+class Outcome[T]:
     """What comes of some consecutive partitions.
 
     A refusal travels as a value, so that the earliest one wins whichever worker is quickest.
@@ -39,7 +35,7 @@ def refusal(problem: SlopewiseError | StartUnknown, rows: int | None = None) -> 
     return Outcome(None, (rows,), problem.with_traceback(None))
 
 
-def merged(merge: Callable[[T, T], T], first: Outcome[Any], second: Outcome[Any]) -> Outcome[T]:
+def merged[T](merge: Callable[[T, T], T], first: Outcome[Any], second: Outcome[Any]) -> Outcome[T]:
     lengths = first.lengths + second.lengths
     if first.problem:
         return Outcome(None, lengths, first.problem, first.at)
@@ -68,7 +64,7 @@ def _unpacked(job: _Job | bytes) -> _Job:
     return pickle.loads(job) if isinstance(job, bytes) else job
 
 
-def run_tree(
+def run_tree[T](
     scheduler: Scheduler,
     leaf: Callable[..., Outcome[T]],
     arguments: Sequence[Sequence[Any]],
