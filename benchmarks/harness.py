@@ -16,6 +16,8 @@ import numpy as np
 MOST_ROUNDS = 200
 FEWEST_ROUNDS = 3
 SECONDS_PER_JOB = 1.0
+TURNS = 3
+LONGEST_RETAKEN = 0.1
 PAUSE = 0.12  # BLAS threads spin for about 0.1 s after a call, and would slow whichever side runs next.
 
 
@@ -79,16 +81,17 @@ class Row:
         return self.is_missed and self.floor_seconds * self.target > self.peer_seconds
 
 
-def best_time(run, patience=math.inf):
+def best_time(run, patience=math.inf, seconds=SECONDS_PER_JOB):
     """The answer, and the least time over repeated calls. One that outlasts `patience` is not repeated."""
+    start = time.perf_counter()
     gc.collect()
-    time.sleep(PAUSE)
+    time.sleep(max(0, start + PAUSE - time.perf_counter()))
     times = []
     while len(times) < MOST_ROUNDS:
         start = time.perf_counter()
         answer = run()
         times.append(time.perf_counter() - start)
-        if sum(times[1:]) > SECONDS_PER_JOB / 2 and len(times) >= FEWEST_ROUNDS:
+        if sum(times[1:]) > seconds / 2 and len(times) >= FEWEST_ROUNDS:
             break
         if (len(times) > 1 and min(times) > SECONDS_PER_JOB) or times[0] > patience:
             break
@@ -103,10 +106,21 @@ def agree(ours, theirs, rtol):
     return bool(np.allclose(ours, theirs, rtol=rtol, atol=floor, equal_nan=True))
 
 
+def in_turns(runs):
+    """Each one's answer and least time. Short ones take turns, so that a slow spell hits all alike."""
+    share = SECONDS_PER_JOB / TURNS
+    first = [best_time(run, 5 if number else math.inf, share) for number, run in enumerate(runs)]
+    answers, times = map(list, zip(*first, strict=True))
+    for _ in range(TURNS - 1):
+        for number, run in enumerate(runs):
+            if times[number] < LONGEST_RETAKEN:
+                times[number] = min(times[number], best_time(run, seconds=share)[1])
+    return answers, times
+
+
 def race(job):
-    ours, our_seconds = best_time(job.ours)
-    for peer in job.peers:
-        theirs, seconds = best_time(peer.run, patience=5)
+    (ours, *answers), (our_seconds, *times) = in_turns([job.ours, *(peer.run for peer in job.peers)])
+    for peer, theirs, seconds in zip(job.peers, answers, times, strict=True):
         agrees = agree(ours, theirs, job.rtol) if peer.compare else None
         row = Row(job.name, peer.name, our_seconds, seconds, peer.target, agrees)
         if row.is_missed and job.floor:

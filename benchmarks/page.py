@@ -17,10 +17,11 @@ METHOD = """\
 
 `make bench` measures everything here and rewrites this page. `make bench TOPICS=fit` runs one topic.
 
-Each job runs through slopewise and then through each peer, in one process, on the same data. A time is the
-least of repeated calls, so it leaves out imports and compilation, except for whole commands, which start a
-new process each time. The ratio is the peer's time over ours: above 1, slopewise is faster. Where the two
-compute the same numbers, they are compared. Each table starts with its worst ratio.
+Each job runs through slopewise and then through each peer, in one process, on the same data; short ones
+take three turns. A time is the least of repeated calls, so it leaves out imports and compilation, except for
+whole commands, which start a new process each time. The ratio is the peer's time over ours: above 1,
+slopewise is faster. Where the two compute the same numbers, they are compared. Each table starts with its
+worst ratio. On a shared virtual machine, a ratio can move by a third from one run to the next.
 
 A row that misses its target shows its *floor*: work that the job cannot do without, timed alone.
 

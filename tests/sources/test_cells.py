@@ -134,3 +134,11 @@ def test_levels_that_look_alike_get_one_warning(column):
 def test_padding_with_nuls_makes_no_new_level(saved, cells):
     data = saved("x,shop\n1,Paris\0\0\n2,Paris\n3,Rome\0\n4,Rome\n")
     assert cells(data)["shop"] == ["Paris", "Paris", "Rome", "Rome"]
+
+
+@pytest.mark.parametrize("row_names", [False, True])
+def test_numbers_beside_quoted_text_as_r_writes_them(saved, cells, small_chunks, row_names):
+    numbers = [None if n % 7 == 3 else n / 8 for n in range(300)]
+    lines = ['"x","town","day"', *(f'{"NA" if x is None else x},"Ulm, 2","2024-01-02"' for x in numbers)]
+    text = "".join(f'"{n or ""}",' * row_names + f"{line}\n" for n, line in enumerate(lines))
+    assert cells(saved(text), ["x", "town"]) == {"x": numbers, "town": ["Ulm, 2"] * 300}

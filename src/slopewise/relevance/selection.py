@@ -75,7 +75,7 @@ def search(moments: Moments, solution: Solution, parts: Sequence[Sums], wishes: 
             "Add rows, or keep fewer terms."
         )
     table = {"size": sizes} | _statistics(moments, candidates, found.rss[sizes], found.rank[sizes])
-    place, extras = -1, {}
+    place, extras = -1, dict[str, Any]()
     if parts:
         # A fold should be searched as thoroughly as the whole was, where that can be afforded.
         share = max(budget / len(parts) / 2, min(budget / 2, 4 * found.work) * found.proven.all())

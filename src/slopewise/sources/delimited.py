@@ -28,6 +28,7 @@ from slopewise.sources.totals import Totals
 
 _TEXT = Needs()
 _PROBED_NUMBERS = 12
+_QUOTED_NUMBER = re.compile(rb',"[ +-]*[0-9.,]++(?:[eE][+-]?[0-9]+)? *"')
 _BARE_NA = re.compile(rb"NA[,\r\n]")
 
 
@@ -87,10 +88,14 @@ class DelimitedPart(Part):
         self._opening: _Opening | None = _Opening(frame, first.share, first.last)
 
     def _guess(self, first: Chunk) -> Needs:
-        """Between commas and with no quotes, a number reads only one way, so it can be parsed at once."""
-        if self.layout.delimiter != "," or self._hints.decimal == "," or b'"' in first.data:
+        """Between commas and outside quotes, a number reads only one way, so it can be parsed at once."""
+        has_quotes = b'"' in first.data
+        if self.layout.delimiter != "," or self._hints.decimal == ",":
             return _TEXT
-        numbers = (position for position, usual in enumerate(self.layout.shapes) if usual == "number")
+        if has_quotes and _QUOTED_NUMBER.search(first.data):
+            return _TEXT
+        shapes = list(enumerate(self.layout.shapes))[has_quotes and b'\n"' in first.data :]
+        numbers = (position for position, usual in shapes if usual == "number")
         has_na = self._hints.missing is None and b"N" in first.data and bool(_BARE_NA.search(first.data))
         return Needs(dict.fromkeys(numbers, "NA" * has_na), is_guess=True)
 
