@@ -9,7 +9,7 @@ from slopewise.api.estimates import singular_values
 from slopewise.api.model import Model
 from slopewise.api.new_rows import headers_of
 from slopewise.api.outputs import Batch, Outputs
-from slopewise.api.whole_arrays import times, unexplained_share, whole_array
+from slopewise.api.whole_arrays import by_columns, times, unexplained_share, whole_array
 from slopewise.design.formula import MAX_TERMS
 from slopewise.design.terms import MAX_COLUMNS
 from slopewise.errors import SlopewiseError, counted, needs_extra
@@ -74,11 +74,15 @@ class LinearRegression(linear_model.LinearRegression):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
+        coef = np.asarray(self.coef_, dtype=np.float64)
+        if (quick := by_columns(X, coef, self.intercept_)) is not None and self._is_as_fitted(
+            X, headers_of(X)
+        ):
+            return quick
         matrix = whole_array(X)
         if matrix is None or not self._is_as_fitted(matrix, headers_of(X)):
             options = {"accept_sparse": ["csr", "csc", "coo"], "ensure_all_finite": False}
             matrix = validate_data(self, X, reset=False, **options)
-        coef = np.asarray(self.coef_, dtype=np.float64)
         with np.errstate(all="ignore"):
             predictions = times(matrix, coef.T)
             predictions += self.intercept_

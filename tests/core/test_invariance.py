@@ -127,3 +127,27 @@ def test_negative_whole_numbers_beyond_float32(backend):
     x, y = rng.integers(-(2**31), 2**31, (3, 1031)).T, rng.standard_normal(1031)
     for whole in (x.astype("i4"), x << 20):
         assert_close(sw.fit_xy(whole, y).coef, sw.fit_xy(whole.astype(float), y).coef, 1e-12)
+
+
+@pytest.mark.parametrize("rows", [31, 32, 33, 1031])
+@pytest.mark.parametrize("formula", ["y ~ a + b + c + d", "y ~ 0 + a + d", "y ~ 1", "y ~ log(a) + offset(b)"])
+def test_predictions_from_columns_of_every_type(backend, rows, formula):
+    rng = np.random.default_rng(rows)
+    x = rng.integers(1, 1000, (4, rows))
+    table = {
+        name: each.astype(kind) for name, each, kind in zip("abcd", x, ["f8", "f4", "i8", "i4"], strict=True)
+    }
+    model = sw.fit(formula, table | {"y": rng.standard_normal(rows) + x.sum(axis=0)})
+    columns = table | {"Intercept": np.ones(rows), "log(a)": np.log(table["a"])}
+    expected = sum(
+        coef * columns[name].astype(float) for name, coef in zip(model.names, model.coef, strict=True)
+    )
+    expected += table["b"] * ("offset" in formula)
+    assert_close(model.predict(table), expected)
+    if "a" in model.names:
+        table["a"][-1] = expected[-1] = np.nan
+        with pytest.warns(match="'a' is missing"):
+            np.testing.assert_allclose(model.predict(table), expected, rtol=1e-10)
+        table["a"][0] = np.inf
+        with pytest.raises(sw.SlopewiseError, match="infinite in row 1"):
+            model.predict(table)

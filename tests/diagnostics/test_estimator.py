@@ -171,3 +171,16 @@ def test_named_outputs_keep_their_names_through_batches_and_saving(table, tmp_pa
     assert model.formula == "w ~ ."
     assert_allclose(model.se, results.bse)
     assert_allclose(model.predict(table), results.fittedvalues)
+
+
+def test_a_large_polars_frame_is_predicted_and_checked_as_an_array_is():
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(-99, 99, (200_001, 3)), rng.standard_normal(200_001)
+    frame = pl.DataFrame(x, schema=["a", "b", "c"]).cast({"a": pl.Float32, "b": pl.Int16})
+    estimator = LinearRegression().fit(frame, y)
+    estimator.coef_ = np.array([1.0, 0.0, -2.0])
+    np.testing.assert_allclose(estimator.predict(frame), x @ estimator.coef_ + estimator.intercept_)
+    with pytest.raises(ValueError, match="NaN"):
+        estimator.predict(frame.with_columns(frame["b"].scatter(7, None)))
+    with pytest.raises(ValueError, match="feature names"):
+        estimator.predict(frame["c", "b", "a"])

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.api.new_rows import headers_of
-from slopewise.sources.base import Floats
+from slopewise.moments.accumulate import COMPILED_CELLS
+from slopewise.sources.arrays import array_source
+from slopewise.sources.base import Block, Floats, Request
 from slopewise.sources.vectors import is_a
 
 _CACHED_CELLS = 2**16
@@ -28,11 +30,28 @@ def _from_table(data: Any) -> Any:
         kinds = set(data.dtypes.tolist())
         if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in kinds):
             return data.to_numpy(np.float32 if np.result_type(*kinds) == np.float32 else np.float64)
-    if is_a(data, "polars", "DataFrame", "Series"):
-        kinds = set(data.dtypes if hasattr(data, "dtypes") else [data.dtype])
-        if all(kind.is_float() or kind.is_integer() for kind in kinds):
-            return data.to_numpy()
-    return None
+    return data.to_numpy() if _is_polars_numbers(data) else None
+
+
+def _is_polars_numbers(data: Any) -> bool:
+    if not is_a(data, "polars", "DataFrame", "Series"):
+        return False
+    kinds = set(data.dtypes if hasattr(data, "dtypes") else [data.dtype])
+    return all(kind.is_float() or kind.is_integer() for kind in kinds)
+
+
+def by_columns(X: Any, coef: Floats, intercept: Any) -> Floats | None:
+    """X @ coef + intercept for a large Polars frame, without making a matrix. None if that cannot be had."""
+    if not _is_polars_numbers(X) or coef.shape != X.shape[1:] or math.prod(X.shape) < COMPILED_CELLS:
+        return None
+    from slopewise.moments.compiled import weighted_sum
+
+    def fill(block: Block) -> bool:
+        own = result[block.start : block.start + block.rows]
+        return weighted_sum(block.numbers, terms, (0.0, float(intercept)), own)
+
+    result, source, terms = np.empty(len(X)), array_source(X), np.column_stack([np.zeros(len(coef)), coef])
+    return result if all(list(source.map(Request(source.names), fill))) else None
 
 
 def times(X: Any, coef: Floats) -> Any:

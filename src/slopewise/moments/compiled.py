@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slopewise.design.frame import Frame, Mask
-from slopewise.moments import form_kernel, sum_kernel
+from slopewise.design.frame import Frame, Mask, reader
+from slopewise.moments import form_kernel, line_kernel, sum_kernel
 from slopewise.moments.basis import Basis
 from slopewise.moments.dd import DD
 from slopewise.moments.moments import Moments
@@ -17,6 +17,7 @@ from slopewise.moments.tile import DTYPES, SPARE_LINES
 from slopewise.sources.base import Floats
 
 _CACHE_LINE = 64
+_MOST_STREAMS = 32  # The processor reads ahead in only so many places at once.
 _NO_RANGE = np.array([[np.inf], [-np.inf], [0.0]])
 
 
@@ -83,10 +84,37 @@ def sweep_with_numba(basis: Basis, frame: Frame, sweep: Sweep, exact: bool) -> N
     sweep.gram = DD(gram[0, :count, :count], gram[1, :count, :count])
 
 
+def weighted_sum(
+    values: list[NDArray[Any]], terms: Floats, constants: tuple[float, float], out: Floats
+) -> bool:
+    """Fills `out` by `line_kernel`. False if the columns do not suit it, or a sum is not finite."""
+    is_contiguous = all(each.flags.c_contiguous for each in values)
+    if not is_contiguous or len(values) > _MOST_STREAMS or len(out) < line_kernel.ROWS_AT_ONCE:
+        return False
+    columns, _alive = describe(values)
+    return line_kernel.weighted_sum(len(out), columns, terms, constants, address(out))
+
+
+def _project_plainly(moments: Moments, frame: Frame, forms: Forms, into: Projected) -> bool:
+    """A prediction from columns that enter the design as they are. False for anything else, or a gap."""
+    basis, plan = moments.basis, moments.basis.plan
+    is_plain = plan.lines == 1 + len(frame.values) and not frame.labels and basis.exponent is None
+    is_one_line = len(into.values) == 1 and not (forms.squared or len(into.beyond))
+    if not (is_plain and is_one_line and frame.purpose != "fit"):
+        return False
+    present = reader(frame.design, frame.purpose).present
+    weights = np.bincount(moments.columns.line, forms.linear[:, 0], plan.lines)
+    terms = np.column_stack([basis.shift, weights[1:]])[present]
+    constants = float(weights[0]), float(sum(forms.constants))
+    return weighted_sum([frame.values[index] for index in present], terms, constants, into.values[0])
+
+
 def project_with_numba(
     moments: Moments, frame: Frame, forms: Forms, limits: Floats, into: Projected
 ) -> Mask | None:
     """Fills in a projection, and returns the usable rows if some are not."""
+    if _project_plainly(moments, frame, forms, into):
+        return None
     columns, tile = moments.columns, _Tile(moments.basis, frame, layers=1)
     codes = level_codes(columns, frame)
     exclusions = [each < 0 for each in codes if each.min(initial=0) < 0]

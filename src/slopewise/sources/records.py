@@ -171,13 +171,13 @@ class Records:
     def __init__(self, data: bytes, separator: str) -> None:
         self.data, self.separator = data, separator
         self._codes = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
-        self._outside = ~np.logical_xor.accumulate(self._codes == _QUOTE) if b'"' in data else None
+        self._quotes = np.flatnonzero(self._codes == _QUOTE) if b'"' in data else None
         self._borders = self._places(_LF)
         self.starts, self.ends = self._borders[:-1] + 1, self._borders[1:]
 
     def _places(self, code: int) -> NDArray[np.intp]:
-        found = self._codes == code
-        return np.flatnonzero(found if self._outside is None else found & self._outside)
+        found = np.flatnonzero(self._codes == code)
+        return found if self._quotes is None else found[np.searchsorted(self._quotes, found) % 2 == 0]
 
     def __len__(self) -> int:
         return len(self.ends)
