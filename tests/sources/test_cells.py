@@ -142,3 +142,7 @@ def test_numbers_beside_quoted_text_as_r_writes_them(saved, cells, small_chunks,
     lines = ['"x","town","day"', *(f'{"NA" if x is None else x},"Ulm, 2","2024-01-02"' for x in numbers)]
     text = "".join(f'"{n or ""}",' * row_names + f"{line}\n" for n, line in enumerate(lines))
     assert cells(saved(text), ["x", "town"]) == {"x": numbers, "town": ["Ulm, 2"] * 300}
+
+
+def test_a_month_may_follow_its_year(saved, cells):
+    assert cells(saved("month,x\n1970 Jan,1\n1970 Feb,2\n"))["month"] == [0, 31]

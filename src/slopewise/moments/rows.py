@@ -14,7 +14,7 @@ from slopewise.moments.plan import Indices
 from slopewise.sources.base import Floats
 
 MISSING, UNSEEN = -1, -2
-_TILE_CELLS = 2**16
+_TILE_CELLS = 2**18
 
 
 @dataclass(slots=True)

@@ -77,7 +77,8 @@ def _date(form: str, cell: str) -> tuple[int, int] | None:
     return None
 
 
-_ROUGHLY = re.compile(r"[0-9]+(?:[-/.年] ?[0-9]+[-/.月]|[-/m][0-9]+$)|.*[a-zà-û]{3}.*[0-9]{2}|.*q[1-4]")
+_STEMS = "|".join(sorted({name[:3] for name in _MONTH_NAMES.split()}))
+_ROUGHLY = re.compile(f"{_WEEKDAY}[0-9]+(?:[-/.年] ?[0-9]+[-/.月]|[-/m][0-9]+$)|.*(?:{_STEMS}|q[1-4])")
 
 
 def date_orders(cell: str) -> tuple[str, ...] | None:

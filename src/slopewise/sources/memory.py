@@ -147,14 +147,14 @@ class MemorySource(Source):
                 self._look_alikes.add(request.labels, block.labels)
             return function(block)
 
-        size = block_rows(self.rows, len(request.numbers) + _LABEL_COST * len(request.labels))
-        if size >= self.rows:
+        if self._block_rows(request) >= self.rows:
             yield run(slice(0, self.rows))
         else:
             for name in request.numbers:
                 self.column(name)
             for name in request.labels:
                 self._share_if_many_levels(name)
+            size = self._block_rows(request)
             slices = [slice(start, min(start + size, self.rows)) for start in range(0, self.rows, size)]
             with tracking("Computing", len(slices)) as advance, closing(ordered_map(run, slices)) as results:
                 for result in results:
@@ -162,6 +162,10 @@ class MemorySource(Source):
                     yield result
         if request.labels:
             self._look_alikes.report()
+
+    def _block_rows(self, request: Request) -> int:
+        labels = sum(1 if name in self._shared else _LABEL_COST for name in request.labels)
+        return block_rows(self.rows, len(request.numbers) + labels)
 
     def sample(self, request: Request, rows: int) -> Block:
         return self._block(request, slice(0, self.rows, max(1, -(-self.rows // max(rows, 1)))))

@@ -22,7 +22,7 @@ from slopewise.moments.plan import Indices
 from slopewise.moments.rows import MISSING, UNSEEN
 from slopewise.sources.base import Floats, Kind
 
-_TILE_CELLS = 2**17
+_TILE_CELLS = 2**18
 _OWN_NOTES = (
     "the group's fit cannot identify this combination",
     "the weight is missing or not positive",
