@@ -9,7 +9,7 @@ from slopewise.api.estimates import singular_values
 from slopewise.api.model import Model
 from slopewise.api.new_rows import headers_of
 from slopewise.api.outputs import Batch, Outputs
-from slopewise.api.whole_arrays import by_columns, times, unexplained_share, whole_array
+from slopewise.api.whole_arrays import by_columns, suits_columns, times, unexplained_share, whole_array
 from slopewise.design.formula import MAX_TERMS
 from slopewise.design.terms import MAX_COLUMNS
 from slopewise.errors import SlopewiseError, counted, needs_extra
@@ -75,9 +75,8 @@ class LinearRegression(linear_model.LinearRegression):  # type: ignore[misc]
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
         coef = np.asarray(self.coef_, dtype=np.float64)
-        if (quick := by_columns(X, coef, self.intercept_)) is not None and self._is_as_fitted(
-            X, headers_of(X)
-        ):
+        is_quick = suits_columns(X) and coef.shape == X.shape[1:] and self._is_as_fitted(X, headers_of(X))
+        if is_quick and (quick := by_columns(X, coef, self.intercept_)) is not None:
             return quick
         matrix = whole_array(X)
         if matrix is None or not self._is_as_fitted(matrix, headers_of(X)):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slopewise.api.new_rows import headers_of
-from slopewise.moments.accumulate import COMPILED_CELLS
+from slopewise.moments.accumulate import COMPILED_CELLS, MOST_STREAMS
 from slopewise.sources.arrays import array_source
 from slopewise.sources.base import Block, Floats, Request
 from slopewise.sources.vectors import is_a
@@ -40,10 +40,15 @@ def _is_polars_numbers(data: Any) -> bool:
     return all(kind.is_float() or kind.is_integer() for kind in kinds)
 
 
+def suits_columns(X: Any) -> bool:
+    """Whether X is a Polars frame of numbers, long and narrow enough for `by_columns`."""
+    if not is_a(X, "polars", "DataFrame") or X.width > MOST_STREAMS:
+        return False
+    return X.height * X.width >= COMPILED_CELLS and _is_polars_numbers(X)
+
+
 def by_columns(X: Any, coef: Floats, intercept: Any) -> Floats | None:
-    """X @ coef + intercept for a large Polars frame, without making a matrix. None if that cannot be had."""
-    if not _is_polars_numbers(X) or coef.shape != X.shape[1:] or math.prod(X.shape) < COMPILED_CELLS:
-        return None
+    """X @ coef + intercept, without making a matrix. None where a sum is not finite."""
     from slopewise.moments.compiled import weighted_sum
 
     def fill(block: Block) -> bool:

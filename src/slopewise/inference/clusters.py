@@ -19,7 +19,7 @@ _CHUNK_CELLS = 2**20
 class Totals(NamedTuple):
     keys: NDArray[Any]  # The clusters' numbers, or else their places in `levels`.
     levels: tuple[str, ...] | None
-    dense: Floats  # (the design columns that involve no factor, keys)
+    dense: Floats  # (keys, the design columns that involve no factor)
     dummies: Any  # Sparse, (keys, all design columns), so that wide factors cost only their nonzeros.
     distinct: int = 0  # How many of the first keys are known to differ.
 
@@ -27,15 +27,10 @@ class Totals(NamedTuple):
         if self.distinct == len(self.keys):
             return self
         keys, codes = _numbered(self.keys)
-        dense, dummies = np.empty((len(self.dense), len(keys))), None
-        for total, line in zip(dense, self.dense, strict=True):
-            total[:] = np.bincount(codes, line, len(keys))
-        if self.dummies is not None:
-            ones, starts = np.ones(len(codes)), np.arange(len(codes) + 1)
-            dummies = (
-                sparse.csc_array((ones, codes, starts), (len(keys), len(codes))) @ self.dummies
-            ).tocsr()
-        return Totals(keys, self.levels, dense, dummies, len(keys))
+        shape = len(keys), len(codes)
+        members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=shape)
+        dummies = None if self.dummies is None else (members @ self.dummies).tocsr()
+        return Totals(keys, self.levels, members @ self.dense, dummies, len(keys))
 
 
 def cluster_meat(
@@ -49,7 +44,7 @@ def cluster_meat(
     dense = whiten[moments.columns.groups[()].columns[:-1]]
     meat, step = np.zeros((whiten.shape[1],) * 2), _CHUNK_CELLS // max(1, whiten.shape[1])
     for start in range(0, len(totals.keys), step):
-        scores = totals.dense[:, start : start + step].T @ dense
+        scores = totals.dense[start : start + step] @ dense
         if totals.dummies is not None:
             scores += totals.dummies[start : start + step] @ whiten
         meat += scores.T @ scores
@@ -66,14 +61,14 @@ def _frame_totals(moments: Moments, residual: Floats, is_number: bool, frame: Fr
     ids, levels = cluster_ids(frame, is_number)
     if not usable.all():
         frame, ids = frame.take(np.flatnonzero(usable)), ids[usable]
-    dense = np.empty((len(columns.groups[()].columns) - 1, frame.rows))
+    dense = np.empty((frame.rows, len(columns.groups[()].columns) - 1))
     values = np.empty((frame.rows, len(columns.slots)))
     places = np.empty(values.shape, dtype=np.int32)
     for rows in tiles(moments.basis, columns, frame):
         residuals = rows.dot(residual[:-1]) + rows.response * residual[-1]
         if rows.weights is not None:
             residuals *= rows.weights
-        np.multiply(rows.dense, residuals, out=dense[:, rows.span])
+        dense[rows.span] = (rows.dense * residuals).T
         for slot, (own, line) in enumerate(rows.sparse):
             places[rows.span, slot], values[rows.span, slot] = (
                 np.maximum(own, 0),
@@ -98,7 +93,7 @@ def pooled(first: Totals, second: Totals) -> Totals:
         ]
         levels = tuple(places)
     dummies = None if first.dummies is None else sparse.vstack([first.dummies, second.dummies], format="csr")
-    dense = np.hstack([first.dense, second.dense])
+    dense = np.vstack([first.dense, second.dense])
     both = Totals(np.concatenate([first.keys, keys]), levels, dense, dummies, first.distinct)
     return both.totalled() if len(both.keys) > 3 * first.distinct else both
 

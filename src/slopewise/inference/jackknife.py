@@ -121,7 +121,7 @@ def _products(fit: Fit, usual: Sandwich, source: Source) -> Floats:
     most, chosen = max(1, _MOST_CELLS // size**2), None
     if usual.clusters > min(_FEW_CLUSTERS, most):
         totals = rows.reduce(source, partial(_frame_leverages, fit, is_number), pooled, also).totalled()
-        leverages = totals.dense[0]
+        leverages = totals.dense[:, 0]
         high = np.flatnonzero(leverages > _LEAST_LEVERAGE)
         keys = totals.keys[high[np.argsort(-leverages[high])[:most]]].tolist()
         if not (chosen := {key if totals.levels is None else totals.levels[key] for key in keys}):
@@ -135,7 +135,7 @@ def _frame_leverages(fit: Fit, is_number: bool, frame: Frame) -> Totals:
     leverages = project(fit.moments, frame, Forms(residual_form(fit), [fit.solution.whiten])).values[1]
     if frame.weights is not None:
         leverages *= frame.weights
-    return Totals(ids[usable], levels, leverages[None, usable], None).totalled()
+    return Totals(ids[usable], levels, leverages[usable, None], None).totalled()
 
 
 def _frame_products(fit: Fit, is_number: bool, chosen: set[Any] | None, frame: Frame) -> dict[Any, Floats]:

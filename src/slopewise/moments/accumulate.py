@@ -14,6 +14,7 @@ from slopewise.moments.sweep import Sweep, sweep_with_numpy
 from slopewise.sources.base import Labels, Source
 
 COMPILED_CELLS = 2**19  # Below this, loading Numba costs far more than it could save.
+MOST_STREAMS = 32  # The processor reads ahead in only so many columns at once.
 _WIDEST_COMPILED = 600  # Beyond this a tile outgrows the cache, and BLAS's blocking wins.
 _FEW_LEVELS = 32
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from slopewise.design.frame import Frame, Mask, reader
 from slopewise.moments import form_kernel, line_kernel, sum_kernel
+from slopewise.moments.accumulate import MOST_STREAMS
 from slopewise.moments.basis import Basis
 from slopewise.moments.dd import DD
 from slopewise.moments.moments import Moments
@@ -17,7 +18,6 @@ from slopewise.moments.tile import DTYPES, SPARE_LINES
 from slopewise.sources.base import Floats
 
 _CACHE_LINE = 64
-_MOST_STREAMS = 32  # The processor reads ahead in only so many places at once.
 _NO_RANGE = np.array([[np.inf], [-np.inf], [0.0]])
 
 
@@ -89,7 +89,7 @@ def weighted_sum(
 ) -> bool:
     """Fills `out` by `line_kernel`. False if the columns do not suit it, or a sum is not finite."""
     is_contiguous = all(each.flags.c_contiguous for each in values)
-    if not is_contiguous or len(values) > _MOST_STREAMS or len(out) < line_kernel.ROWS_AT_ONCE:
+    if not is_contiguous or len(values) > MOST_STREAMS or len(out) < line_kernel.ROWS_AT_ONCE:
         return False
     columns, _alive = describe(values)
     return line_kernel.weighted_sum(len(out), columns, terms, constants, address(out))

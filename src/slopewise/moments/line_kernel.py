@@ -17,6 +17,7 @@ from slopewise.moments.simd import (
 )
 
 ROWS_AT_ONCE = 4 * LANES
+_ROWS_PER_CHECK = 128 * ROWS_AT_ONCE
 
 
 @kernel
@@ -42,6 +43,8 @@ def weighted_sum(rows: int, columns: Any, terms: Any, constants: Any, out: int) 
             a, b = muladd(p - shift, weight, a), muladd(q - shift, weight, b)
             c, d = muladd(r - shift, weight, c), muladd(s - shift, weight, d)
         doubt = muladd((a + b) + (c + d), zero, doubt)
+        if start % _ROWS_PER_CHECK == 0 and total(doubt) != 0:  # The caller will start again.
+            return False
         at = out + 8 * first
         store(at, a + last)
         store(at + STEP, b + last)

@@ -19,6 +19,7 @@ ROUNDING = 2.0**-53
 _CHEAP_CELLS = 2**13  # An exact pass over so few costs about a millisecond, so it is taken more readily.
 SMALLEST_SQUARE = 1e-240
 _COSTLY_ELIMINATION = 32  # With fewer columns it takes about a millisecond, and gives a few more digits.
+_LAPACK_SIZE = 150  # From here on, inverting a triangle as a triangle repays importing scipy.linalg.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,18 +77,17 @@ def solve_quickly(moments: Moments) -> Solution | None:
 
 def _solve_in_floats(moments: Moments, gram: Floats, aliases: Aliases | None) -> Solution | None:
     """None if a column other than the known aliases may be aliased too, or if digits would be lost."""
-    from scipy.linalg.lapack import dpotrf, dtrtri
-
     columns, squares, size = moments.columns, gram.diagonal(), len(gram)
     live = columns.order
     if aliases:
         is_live = np.append(aliases.kept, True)
         live = np.flatnonzero(is_live) if live is None else live[is_live[live]]
     with np.errstate(all="ignore"):
-        triangle, failed = dpotrf(gram if live is None else gram[np.ix_(live, live)])
-        if failed:
+        try:
+            triangle: Any = np.linalg.cholesky(gram if live is None else gram[np.ix_(live, live)]).T
+            whiten = _inverse(triangle)
+        except np.linalg.LinAlgError:
             return None
-        whiten = dtrtri(triangle)[0]
         factor = triangle[:-1]
         if live is not None:
             whiten, factor = _scattered(whiten, live, size), _scattered(factor.T, live, size).T
@@ -159,6 +159,14 @@ class _Parts:
     residual_norm: float
     null: Floats
     relations: Floats
+
+
+def _inverse(triangle: Floats) -> Floats:
+    if len(triangle) < _LAPACK_SIZE:
+        return np.linalg.inv(triangle).astype(np.float64, copy=False)
+    from scipy.linalg.lapack import dtrtri
+
+    return np.asarray(dtrtri(triangle)[0])
 
 
 def _scattered(matrix: Floats, rows: np.ndarray, size: int) -> Floats:

@@ -78,7 +78,9 @@ def _date(form: str, cell: str) -> tuple[int, int] | None:
 
 
 _STEMS = "|".join(sorted({name[:3] for name in _MONTH_NAMES.split()}))
-_ROUGHLY = re.compile(f"{_WEEKDAY}[0-9]+(?:[-/.年] ?[0-9]+[-/.月]|[-/m][0-9]+$)|.*(?:{_STEMS}|q[1-4])")
+_ROUGHLY = re.compile(
+    f"{_WEEKDAY}[0-9]+(?:[-/.年] ?[0-9]+[-/.月]|[-/m][0-9]+$)|(?=.*[0-9][0-9]).*(?:{_STEMS}|q[1-4])"
+)
 
 
 def date_orders(cell: str) -> tuple[str, ...] | None:

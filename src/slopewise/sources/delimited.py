@@ -89,13 +89,14 @@ class DelimitedPart(Part):
 
     def _guess(self, first: Chunk) -> Needs:
         """Between commas and outside quotes, a number reads only one way, so it can be parsed at once."""
-        has_quotes = b'"' in first.data
         if self.layout.delimiter != "," or self._hints.decimal == ",":
             return _TEXT
-        if has_quotes and _QUOTED_NUMBER.search(first.data):
-            return _TEXT
-        shapes = list(enumerate(self.layout.shapes))[has_quotes and b'\n"' in first.data :]
-        numbers = (position for position, usual in shapes if usual == "number")
+        numbers = [position for position, usual in enumerate(self.layout.shapes) if usual == "number"]
+        if b'"' in first.data:
+            if _QUOTED_NUMBER.search(first.data):
+                return _TEXT
+            if b'\n"' in first.data:  # Such as R's row names, which are numbers in quotes.
+                numbers = [position for position in numbers if position > 0]
         has_na = self._hints.missing is None and b"N" in first.data and bool(_BARE_NA.search(first.data))
         return Needs(dict.fromkeys(numbers, "NA" * has_na), is_guess=True)
 
